@@ -1,0 +1,47 @@
+// Package sqsx holds what the consumer, the publisher and the CLI all need to
+// know about SQS: its limits, its errors, its queues, and how to copy a message.
+package sqsx
+
+import (
+	"io"
+	"net/http"
+
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+)
+
+// idleConnections replaces the SDK's ten, past which a busy consumer would
+// pay for a TLS handshake on most calls.
+const idleConnections = 512
+
+// Tune returns a client with the settings of c and a transport fit for heavy
+// use, and a function that closes the connections it opened. It leaves c as it is.
+func Tune(c *sqs.Client) (tuned *sqs.Client, closeIdle func()) {
+	options := c.Options()
+	closeIdle = func() {}
+	// Any other HTTP client is the user's own choice, and is kept.
+	if stock, ok := options.HTTPClient.(*awshttp.BuildableClient); ok {
+		transport := stock.GetTransport()
+		transport.MaxIdleConns = max(transport.MaxIdleConns, idleConnections)
+		transport.MaxIdleConnsPerHost = max(transport.MaxIdleConnsPerHost, idleConnections)
+		closeIdle = transport.CloseIdleConnections
+		options.HTTPClient = &http.Client{
+			Transport:     transport,
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		}
+	}
+	options.HTTPClient = plainBodies{options.HTTPClient}
+	return sqs.New(options), closeIdle
+}
+
+// plainBodies hides the WriteTo method of request bodies. Through it, the SDK
+// can close a body that net/http is still writing, which throws away a good
+// reply and strands the messages in it.
+type plainBodies struct{ next sqs.HTTPClient }
+
+func (c plainBodies) Do(r *http.Request) (*http.Response, error) {
+	if r.Body != nil {
+		r.Body = struct{ io.ReadCloser }{r.Body}
+	}
+	return c.next.Do(r)
+}

@@ -1,0 +1,139 @@
+package sqsx
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+)
+
+var queueName = regexp.MustCompile(`^([\w-]{1,80}|[\w-]{1,75}\.fifo)$`)
+
+// Ref is a queue as a user names it: by name, URL or ARN.
+type Ref struct {
+	Name            string // the bare name, however the queue was given
+	url             string
+	account, region string
+}
+
+// ParseRef reads a queue's name, URL or ARN. It does no I/O.
+func ParseRef(text string) (Ref, error) {
+	text = strings.TrimSpace(text)
+	ref := Ref{Name: text}
+	if a, err := arn.Parse(text); err == nil && a.Service == "sqs" {
+		ref = Ref{Name: a.Resource, account: a.AccountID, region: a.Region}
+	} else if u, err := url.Parse(text); err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https") {
+		ref = Ref{Name: path.Base(u.Path), url: strings.TrimRight(text, "/")}
+	}
+	if !queueName.MatchString(ref.Name) {
+		return Ref{}, fmt.Errorf("%q is not a queue name, URL or ARN: a name has up to 80 letters, digits, - and _, and may end in .fifo", Clip(text, 200))
+	}
+	return ref, nil
+}
+
+// FIFO reports whether the queue keeps order.
+func (r Ref) FIFO() bool { return strings.HasSuffix(r.Name, ".fifo") }
+
+// URL finds the queue's URL, and asks SQS only if it has to.
+func (r Ref) URL(ctx context.Context, client *sqs.Client) (string, error) {
+	if r.url != "" {
+		return r.url, nil
+	}
+	// A lookup by name would find a queue of the same name in the wrong region.
+	if region := client.Options().Region; r.region != "" && r.region != region {
+		return "", fmt.Errorf("queue %s is in %s, but the SQS client is for %s", r.Name, r.region, region)
+	}
+	input := &sqs.GetQueueUrlInput{QueueName: &r.Name}
+	if r.account != "" {
+		input.QueueOwnerAWSAccountId = &r.account
+	}
+	out, err := client.GetQueueUrl(ctx, input)
+	if err != nil {
+		return "", explain(err, r.Name, "sqs:GetQueueUrl")
+	}
+	return aws.ToString(out.QueueUrl), nil
+}
+
+// Queue is a queue's set-up, and its depth when it was described.
+type Queue struct {
+	Ref
+	URL                        string
+	Visibility                 time.Duration
+	Retention                  time.Duration
+	ContentDeduplication       bool
+	MaxReceiveCount            int // zero without a redrive policy
+	DeadLetter                 Ref // likewise
+	Visible, InFlight, Delayed int
+}
+
+// Describe reads a queue's attributes.
+func Describe(ctx context.Context, client *sqs.Client, ref Ref) (Queue, error) {
+	queueURL, err := ref.URL(ctx, client)
+	if err != nil {
+		return Queue{}, err
+	}
+	out, err := client.GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{
+		QueueUrl:       &queueURL,
+		AttributeNames: []types.QueueAttributeName{types.QueueAttributeNameAll},
+	})
+	if err != nil {
+		return Queue{}, explain(err, ref.Name, "sqs:GetQueueAttributes")
+	}
+	number := func(name string) int {
+		n, _ := strconv.Atoi(out.Attributes[name]) // an absent attribute is zero
+		return n
+	}
+	ref.url = queueURL
+	q := Queue{
+		Ref:                  ref,
+		URL:                  queueURL,
+		Visibility:           time.Duration(number("VisibilityTimeout")) * time.Second,
+		Retention:            time.Duration(number("MessageRetentionPeriod")) * time.Second,
+		ContentDeduplication: out.Attributes["ContentBasedDeduplication"] == "true",
+		Visible:              number("ApproximateNumberOfMessages"),
+		InFlight:             number("ApproximateNumberOfMessagesNotVisible"),
+		Delayed:              number("ApproximateNumberOfMessagesDelayed"),
+	}
+	if policy := out.Attributes["RedrivePolicy"]; policy != "" {
+		if q.MaxReceiveCount, q.DeadLetter, err = parseRedrive(policy); err != nil {
+			return Queue{}, fmt.Errorf("queue %s: reading its redrive policy: %w", ref.Name, err)
+		}
+	}
+	return q, nil
+}
+
+func parseRedrive(text string) (maxReceiveCount int, deadLetter Ref, err error) {
+	policy := struct {
+		Target string      `json:"deadLetterTargetArn"`
+		Count  json.Number `json:"maxReceiveCount"` // a number or a string
+	}{Count: "10"}
+	if err := json.Unmarshal([]byte(text), &policy); err != nil {
+		return 0, Ref{}, err
+	}
+	if maxReceiveCount, err = strconv.Atoi(policy.Count.String()); err != nil {
+		return 0, Ref{}, err
+	}
+	deadLetter, err = ParseRef(policy.Target)
+	deadLetter.region = "" // always that of its source, whatever an emulator says
+	return maxReceiveCount, deadLetter, err
+}
+
+func explain(err error, queue, permission string) error {
+	switch {
+	case IsMissing(err):
+		return fmt.Errorf("queue %s does not exist; check its name, account and region: %w", queue, err)
+	case IsDenied(err):
+		return fmt.Errorf("queue %s: access denied; allow %s on it: %w", queue, permission, err)
+	}
+	return fmt.Errorf("looking up queue %s: %w", queue, err)
+}
