@@ -1,0 +1,129 @@
+// Package presence keeps the list of a fleet's live processes in Redis, for the
+// CLI and the dashboard to show. Nothing depends on it for correctness.
+package presence
+
+import (
+	"cmp"
+	"context"
+	_ "embed" // the scripts
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const callTimeout = 2 * time.Second
+
+var (
+	//go:embed report.lua
+	reportSource string
+	reportScript = redis.NewScript(reportSource)
+
+	//go:embed list.lua
+	listSource string
+	listScript = redis.NewScript(listSource)
+)
+
+// Process is one consumer. Its JSON is a stored format.
+type Process struct {
+	ID        string    `json:"id"`
+	Host      string    `json:"host"`
+	PID       int       `json:"pid"`
+	StartedAt time.Time `json:"started_at"`
+	SeenAt    time.Time `json:"seen_at,omitzero"` // set by List, on Redis's clock
+	Degraded  bool      `json:"degraded"`
+	Stopping  bool      `json:"stopping"`
+	Workers   []Worker  `json:"workers"`
+}
+
+// Worker is the load of one worker in one process.
+type Worker struct {
+	Queue       string `json:"queue"`
+	QueueURL    string `json:"queue_url"`
+	Type        string `json:"type"`
+	Breaker     string `json:"breaker"`
+	Concurrency int    `json:"concurrency"`
+	Running     int    `json:"running"`
+	Waiting     int    `json:"waiting"`
+	Held        int    `json:"held"`
+}
+
+func key(prefix string) string { return prefix + ":processes:v1" }
+
+// Report records that p is alive, for ttl.
+func Report(ctx context.Context, client redis.UniversalClient, prefix string, p Process, ttl time.Duration) error {
+	p.SeenAt = time.Time{}
+	record, err := json.Marshal(p)
+	if err == nil {
+		_, err = bounded(ctx, func(ctx context.Context) (int, error) {
+			return reportScript.Run(ctx, client, []string{key(prefix)}, p.ID, record, ttl.Milliseconds()).Int()
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("reporting this process to Redis: %w", err)
+	}
+	return nil
+}
+
+// Remove forgets a process at once.
+func Remove(ctx context.Context, client redis.UniversalClient, prefix, id string) error {
+	_, err := bounded(ctx, func(ctx context.Context) (int64, error) {
+		return client.HDel(ctx, key(prefix), id).Result()
+	})
+	if err != nil {
+		return fmt.Errorf("removing this process from Redis: %w", err)
+	}
+	return nil
+}
+
+// List returns the live processes by host, PID and id. It skips records that it cannot read.
+func List(ctx context.Context, client redis.UniversalClient, prefix string) ([]Process, error) {
+	reply, err := bounded(ctx, func(ctx context.Context) ([]string, error) {
+		return listScript.Run(ctx, client, []string{key(prefix)}).StringSlice()
+	})
+	if err != nil {
+		return nil, fmt.Errorf("listing processes in Redis: %w", err)
+	}
+	processes := make([]Process, 0, len(reply)/2)
+	for pair := range slices.Chunk(reply, 2) {
+		var p Process
+		seen, err := strconv.ParseInt(pair[0], 10, 64)
+		if err != nil || json.Unmarshal([]byte(pair[1]), &p) != nil || p.ID == "" {
+			continue
+		}
+		p.SeenAt = time.UnixMilli(seen)
+		processes = append(processes, p)
+	}
+	slices.SortFunc(processes, func(a, b Process) int {
+		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.PID, b.PID), cmp.Compare(a.ID, b.ID))
+	})
+	return processes, nil
+}
+
+// bounded stops waiting for call at the deadline, which go-redis ignores on reads
+// unless the user's client says otherwise. The call itself ends with the client's
+// read timeout, or when the client is closed.
+func bounded[T any](ctx context.Context, call func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+
+	type result struct {
+		value T
+		err   error
+	}
+	done := make(chan result, 1)
+	go func() {
+		value, err := call(ctx)
+		done <- result{value, err}
+	}()
+	select {
+	case r := <-done:
+		return r.value, r.err
+	case <-ctx.Done():
+		var none T
+		return none, ctx.Err()
+	}
+}
