@@ -1,0 +1,140 @@
+package consumer
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"regexp"
+	"strconv"
+)
+
+const (
+	defaultPayloadBytes = 32 << 20
+
+	// The extended clients mark a pointer with one of these attributes.
+	payloadSizeAttribute       = "ExtendedPayloadSize"
+	payloadLegacySizeAttribute = "SQSLargePayloadSize"
+
+	payloadMaxNameBytes = 1024 // S3's limit on a key
+)
+
+// payloadPointerStart matches a body that claims to be a pointer, well-formed or not.
+var payloadPointerStart = regexp.MustCompile(
+	`^\s*\[\s*"(software\.amazon\.payloadoffloading\.PayloadS3Pointer|com\.amazon\.sqs\.javamessaging\.MessageS3Pointer)"`)
+
+// Payloads fetches the bodies that the SQS and SNS extended clients keep in S3.
+//
+// A body is fetched for each attempt, once the breaker has admitted the message
+// and before any middleware. So a waiting message takes no memory for its body,
+// but a [Router], and a [Batch]'s Key and Complete, see only the pointer.
+type Payloads struct {
+	// Open reads an object. It is required. The sender chooses the bucket and
+	// key, so refuse those that you do not expect, with [Permanent]. Any other
+	// error retries the message. The breaker counts neither.
+	Open func(context.Context, S3Object) (io.ReadCloser, error)
+	// Delete removes an object, after SQS has confirmed that its message is
+	// deleted. Default: objects are kept.
+	Delete func(context.Context, S3Object) error
+	// MaxBytes is the size of the largest body. The message of a larger one is
+	// dead-lettered. Default: 32 MiB.
+	MaxBytes int64
+
+	_ [0]func()
+}
+
+// An S3Object says where an object is.
+type S3Object struct {
+	Bucket string
+	// Key is ready to give to S3: it is not URL-encoded.
+	Key string
+
+	_ [0]func()
+}
+
+func (p *Payloads) validate() error {
+	var errs []error
+	if p.Open == nil {
+		errs = append(errs, errors.New("Payloads.Open is required"))
+	}
+	if p.MaxBytes < 0 {
+		errs = append(errs, fmt.Errorf("Payloads.MaxBytes is %d, and must not be negative", p.MaxBytes))
+	}
+	return errors.Join(errs...)
+}
+
+// load replaces a pointer by the body that it points to. remove, if not nil,
+// deletes the object.
+func (p *Payloads) load(ctx context.Context, m *Message) (remove func(context.Context) error, err error) {
+	size, marked := m.Attributes[payloadSizeAttribute]
+	if !marked {
+		size, marked = m.Attributes[payloadLegacySizeAttribute]
+	}
+	if !marked && !payloadPointerStart.Match(m.Body) {
+		return nil, nil
+	}
+	object, err := parsePayloadPointer(m.Body)
+	if err != nil {
+		return nil, undecodable(err)
+	}
+	declared, _ := strconv.ParseInt(size.Value, 10, 64) // only a hint, which can save a download
+	body, err := p.read(ctx, object, declared)
+	if err != nil {
+		return nil, fmt.Errorf("reading the payload %q in bucket %q: %w", object.Key, object.Bucket, err)
+	}
+
+	m.Body = body
+	// A handler that forwards the attributes must not mark its own body as a pointer.
+	m.Attributes = maps.Clone(m.Attributes)
+	delete(m.Attributes, payloadSizeAttribute)
+	delete(m.Attributes, payloadLegacySizeAttribute)
+	if p.Delete == nil {
+		return nil, nil
+	}
+	return func(ctx context.Context) error {
+		if err := p.Delete(ctx, object); err != nil {
+			return fmt.Errorf("deleting the payload %q in bucket %q: %w", object.Key, object.Bucket, err)
+		}
+		return nil
+	}, nil
+}
+
+func (p *Payloads) read(ctx context.Context, object S3Object, declared int64) ([]byte, error) {
+	limit := min(p.MaxBytes, math.MaxInt64-1)
+	if limit == 0 {
+		limit = defaultPayloadBytes
+	}
+	if declared > limit {
+		return nil, undecodable(fmt.Errorf("it has %d bytes, and Payloads.MaxBytes is %d", declared, limit))
+	}
+	reader, err := p.Open(ctx, object)
+	if err != nil {
+		return nil, err
+	}
+	defer reader.Close()
+	body, err := io.ReadAll(io.LimitReader(reader, limit+1))
+	if err != nil {
+		return nil, err
+	}
+	if int64(len(body)) > limit {
+		return nil, undecodable(fmt.Errorf("it is larger than Payloads.MaxBytes, which is %d", limit))
+	}
+	return body, nil
+}
+
+func parsePayloadPointer(body []byte) (S3Object, error) {
+	var parts []json.RawMessage
+	if !payloadPointerStart.Match(body) || json.Unmarshal(body, &parts) != nil || len(parts) != 2 {
+		return S3Object{}, errors.New("the message is marked as an S3 pointer, but its body is not [class, location]")
+	}
+	location := parseJSONObject(parts[1])
+	bucket, _ := location.text("s3BucketName")
+	key, _ := location.text("s3Key")
+	if bucket == "" || key == "" || max(len(bucket), len(key)) > payloadMaxNameBytes {
+		return S3Object{}, fmt.Errorf("an S3 pointer needs an s3BucketName and an s3Key, each of 1 to %d bytes", payloadMaxNameBytes)
+	}
+	return S3Object{Bucket: bucket, Key: key}, nil
+}
