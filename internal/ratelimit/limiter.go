@@ -1,0 +1,153 @@
+// Package ratelimit spaces out calls across a fleet, with a token bucket in Redis.
+// While Redis is away, each process keeps to its recent share of the limit.
+package ratelimit
+
+import (
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"net/url"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// After a failure Redis is left alone, for a time that doubles between these.
+	minRest = time.Second
+	maxRest = 10 * time.Second
+
+	// staleAfter drops a turn whose waiter left. Used late, it would crowd the next.
+	staleAfter = 100 * time.Millisecond
+)
+
+// A Limiter hands out turns. It is safe for concurrent use.
+type Limiter struct {
+	limit  rate
+	shared *sharedBucket // nil without Redis
+	log    *slog.Logger
+
+	// Waiters queue for the desk. The one that holds it reserves turns for all
+	// of them in one call, and owns the fields below.
+	queued atomic.Int64
+	desk   chan struct{}
+
+	turns     []time.Time // reserved, and not yet handed out
+	local     bucket
+	share     share
+	rest      time.Duration // zero while Redis answers
+	restUntil time.Time
+}
+
+// New returns a limiter of perSecond calls, which must be positive. Limiters with
+// the same prefix and name share a quota. With a nil client, the quota is this
+// Limiter's alone. New does no I/O.
+func New(client redis.UniversalClient, prefix, name string, perSecond float64, burst int, log *slog.Logger) *Limiter {
+	limit := rate{perSecond: perSecond, burst: float64(max(burst, 1))}
+	l := &Limiter{
+		limit: limit,
+		log:   log.With("rate_limit", name),
+		desk:  make(chan struct{}, 1),
+		local: bucket{tokens: limit.burst},
+	}
+	if client != nil {
+		l.shared = &sharedBucket{client: client, script: redis.NewScript(takeSource), key: prefix + ":rate:" + url.QueryEscape(name)}
+	}
+	return l
+}
+
+// Wait blocks until it is the caller's turn. Its only error is that of ctx.
+func (l *Limiter) Wait(ctx context.Context) error {
+	turn, err := l.reserve(ctx)
+	if err != nil {
+		return err
+	}
+	return sleep(ctx, time.Until(turn))
+}
+
+func (l *Limiter) reserve(ctx context.Context) (time.Time, error) {
+	l.queued.Add(1)
+	select {
+	case l.desk <- struct{}{}:
+	case <-ctx.Done():
+		l.queued.Add(-1)
+		return time.Time{}, ctx.Err()
+	}
+	defer func() {
+		l.queued.Add(-1)
+		<-l.desk
+	}()
+
+	for len(l.turns) > 0 && time.Since(l.turns[0]) > staleAfter {
+		l.turns = l.turns[1:]
+	}
+	for len(l.turns) == 0 {
+		g, err := l.take(ctx, int(l.queued.Load()))
+		if err != nil {
+			return time.Time{}, err
+		}
+		for n := range g.turns {
+			l.turns = append(l.turns, g.turn(n+1))
+		}
+		if g.turns == 0 {
+			// Ask again once a turn is within reach. Jitter gives every process
+			// its chance, and the cap notices that Redis is back.
+			reach := time.Until(g.turn(1)) - horizon
+			if err := sleep(ctx, min(reach, maxRest)+rand.N(horizon/2)); err != nil {
+				return time.Time{}, err
+			}
+		}
+	}
+	turn := l.turns[0]
+	l.turns = l.turns[1:]
+	return turn, nil
+}
+
+// take asks Redis for turns or, while Redis is away, the local bucket.
+func (l *Limiter) take(ctx context.Context, want int) (grant, error) {
+	if err := ctx.Err(); err != nil {
+		return grant{}, err
+	}
+	if l.shared != nil && !time.Now().Before(l.restUntil) {
+		g, taken, err := l.shared.take(ctx, l.limit, want)
+		if err == nil {
+			l.answered(g, taken)
+			return g, nil
+		}
+		if ctx.Err() != nil {
+			return grant{}, ctx.Err()
+		}
+		l.failed(err)
+	}
+	return l.local.take(time.Now(), l.share.of(l.limit), want), nil
+}
+
+func (l *Limiter) answered(g grant, taken int64) {
+	if l.rest > 0 {
+		l.log.Info("rate limit is shared through Redis again")
+		// What the others took while this process was cut off says nothing of its share.
+		l.rest, l.share.taken = 0, 0
+	}
+	l.share.observe(l.limit, g.turns, taken)
+	l.local = g.left() // so that losing Redis does not grant a fresh burst
+}
+
+func (l *Limiter) failed(err error) {
+	if l.rest == 0 {
+		l.log.Warn("rate limit cannot use Redis; this process keeps to its share",
+			"per_second", l.share.of(l.limit).perSecond, "error", err)
+	}
+	l.rest = min(max(2*l.rest, minRest), maxRest)
+	l.restUntil = time.Now().Add(l.rest)
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	if d > 0 {
+		select {
+		case <-time.After(d):
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}

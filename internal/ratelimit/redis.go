@@ -1,0 +1,58 @@
+package ratelimit
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	callTimeout = 500 * time.Millisecond
+	// idleExpiry is how long a key outlives the refilling of its bucket.
+	idleExpiry = 10 * time.Minute
+)
+
+//go:embed take.lua
+var takeSource string
+
+// A sharedBucket is the fleet's bucket, in Redis.
+type sharedBucket struct {
+	client redis.UniversalClient
+	script *redis.Script
+	key    string
+}
+
+// take reserves up to want turns, and returns the fleet's running count with them.
+// If go-redis repeats the call, turns are wasted, and the limit still holds.
+func (b *sharedBucket) take(ctx context.Context, r rate, want int) (g grant, taken int64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+
+	// go-redis ignores ctx while it reads, so the call may have to be left
+	// behind. The size of the client's pool bounds how many can be.
+	done := make(chan *redis.Cmd, 1)
+	go func() {
+		done <- b.script.Run(ctx, b.client, []string{b.key},
+			strconv.FormatFloat(r.perSecond, 'f', -1, 64), r.burst, want,
+			horizon.Microseconds(), (r.timeFor(r.burst) + idleExpiry).Milliseconds())
+	}()
+	var reply []int64
+	select {
+	case cmd := <-done:
+		reply, err = cmd.Int64Slice()
+	case <-ctx.Done():
+		err = fmt.Errorf("no answer within %v: %w", callTimeout, ctx.Err())
+	}
+	if err != nil {
+		return grant{}, 0, err
+	}
+	if len(reply) != 4 {
+		return grant{}, 0, fmt.Errorf("a reply of %d values, not 4", len(reply))
+	}
+	from := bucket{tokens: float64(reply[1]) / 1e9, at: time.Now().Add(time.Duration(reply[2]) * time.Microsecond)}
+	return grant{turns: int(reply[0]), from: from, rate: r}, reply[3], nil
+}
