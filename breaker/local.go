@@ -1,0 +1,229 @@
+package breaker
+
+import (
+	"slices"
+	"sync"
+	"time"
+)
+
+// These match breaker.lua.
+const (
+	historyLength = 20
+	rampSteps     = 10
+	rampFirstGap  = 200 * time.Millisecond
+	rampBurst     = 250 * time.Millisecond
+)
+
+// circuit is the state machine of breaker.lua, in this process.
+type circuit struct {
+	mu sync.Mutex
+	record
+	tripwire tripwire
+	fleet    inheritance
+	changed  chan struct{} // closed and replaced to outdate every view
+}
+
+func newCircuit() *circuit { return &circuit{changed: make(chan struct{})} }
+
+// sync records outcomes and then grants up to wanted admissions.
+func (c *circuit) sync(p *policy, sender string, outcomes []run, wanted int) (v view, granted int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := c.catchUp()
+	for _, r := range outcomes {
+		c.count(p, sender, r, now)
+	}
+	if wanted > 0 && c.delay(p, now) == 0 {
+		granted = c.admit(p, sender, wanted, now)
+	}
+	v = view{record: c.record, local: true, storeTime: now, taken: now, outdated: c.changed}
+	v.setWait(c.delay(p, now))
+	return v, granted
+}
+
+// catchUp makes the changes that need no caller, and returns the time.
+func (c *circuit) catchUp() time.Time {
+	now := time.Now()
+	if c.generation == 0 {
+		c.generation, c.since = now.UnixMicro(), now
+	}
+	c.inherit()
+	if o := c.order; o != nil && !o.Until.IsZero() && !now.Before(o.Until) {
+		from := c.effective()
+		c.order = nil
+		if c.state == Closed {
+			c.reset()
+		}
+		c.advance(from, o.Until, "", "the order expired")
+	}
+	return now
+}
+
+// advance starts a generation, which makes every outstanding admission stale, and records the
+// change if the effective state is no longer from.
+func (c *circuit) advance(from State, at time.Time, by, reason string) {
+	c.generation = max(c.generation+1, time.Now().UnixMicro())
+	c.wakeLocked()
+	to := c.effective()
+	if to == from {
+		return
+	}
+	c.since = at
+	if to == Closed && c.order == nil {
+		c.rampFrom, c.rampNext = at, at
+	}
+	kept := c.changes[max(len(c.changes)+1-historyLength, 0):]
+	c.changes = append(slices.Clip(kept), transition{Change{From: from, To: to, At: at, Reason: reason}, c.generation, by})
+}
+
+func (c *circuit) reset() {
+	c.state, c.nextProbe, c.probing, c.failedProbes, c.streak = Closed, time.Time{}, false, 0, 0
+	c.tripwire = tripwire{}
+}
+
+func (c *circuit) open(p *policy, sender, reason string, now time.Time) {
+	from := c.effective()
+	c.state, c.probing, c.nextProbe = Open, false, now.Add(p.openTime(c.failedProbes))
+	c.advance(from, now, sender, reason)
+}
+
+func (c *circuit) count(p *policy, sender string, r run, now time.Time) {
+	switch r.outcome {
+	case Success:
+		c.successes += int64(r.count)
+	case Failure:
+		c.failures += int64(r.count)
+	}
+	if r.generation != c.generation {
+		return
+	}
+	if r.outcome == Failure {
+		c.lastError, c.lastErrorAt = r.lastError, now
+	}
+	if c.probing {
+		c.judgeProbe(p, sender, r.outcome, now)
+		return
+	}
+	for i := 0; i < r.count && c.state == Closed && r.outcome != Ignored; i++ {
+		c.streak++
+		if r.outcome == Success {
+			c.streak = 0
+		}
+		if c.order != nil {
+			continue
+		}
+		if reason := c.tripwire.count(p, r.outcome); reason != "" {
+			c.open(p, sender, reason, now)
+		}
+	}
+}
+
+func (c *circuit) judgeProbe(p *policy, sender string, outcome Outcome, now time.Time) {
+	switch outcome {
+	case Success:
+		c.reset()
+		c.advance(HalfOpen, now, sender, "the probe succeeded")
+	case Failure:
+		c.streak++
+		c.failedProbes++
+		c.open(p, sender, "the probe failed", now)
+	default:
+		c.probing = false
+		c.advance(HalfOpen, now, sender, "")
+	}
+}
+
+func (c *circuit) ramping(p *policy, now time.Time) bool {
+	return p.rampUp > 0 && !c.rampFrom.IsZero() && now.Sub(c.rampFrom) < p.rampUp
+}
+
+// delay is how long the next admission must wait.
+func (c *circuit) delay(p *policy, now time.Time) time.Duration {
+	ready := now
+	switch {
+	case c.probing, c.under(HoldOpen) && c.order.Until.IsZero():
+		return unknownWait
+	case c.under(HoldOpen):
+		ready = c.order.Until
+	case c.state == Open:
+		ready = c.nextProbe
+	case c.state == Closed && c.ramping(p, now):
+		ready = earlier(c.rampNext, c.rampFrom.Add(p.rampUp))
+	}
+	return max(ready.Sub(now), 0)
+}
+
+func (c *circuit) admit(p *policy, sender string, wanted int, now time.Time) int {
+	if from := c.state; from != Closed {
+		c.state, c.probing, c.prober, c.nextProbe = HalfOpen, true, sender, time.Time{}
+		c.advance(from, now, sender, "a probe started")
+		return 1
+	}
+	if !c.ramping(p, now) {
+		return wanted
+	}
+	step := max(now.Sub(c.rampFrom), 0) / (p.rampUp / rampSteps)
+	gap := (rampFirstGap >> step).Truncate(time.Microsecond)
+	first := later(c.rampNext, now.Add(-rampBurst))
+	granted := min(wanted, int(now.Sub(first)/gap)+1)
+	c.rampNext = first.Add(time.Duration(granted) * gap)
+	return granted
+}
+
+func (c *circuit) obey(o Order) view {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := c.catchUp()
+	from := c.effective()
+	switch o.Action {
+	case ProbeNow:
+		if c.state != Open {
+			return view{record: c.record, storeTime: now}
+		}
+		c.nextProbe = now
+	case CloseNow:
+		c.order = nil
+		c.reset()
+	case Bypass:
+		c.order = o.given(now)
+		c.reset()
+		c.rampFrom = time.Time{}
+	case HoldOpen:
+		c.order = o.given(now)
+		if c.state == HalfOpen {
+			c.state, c.probing, c.nextProbe = Open, false, now
+		}
+	}
+	c.advance(from, now, "", o.note())
+	return view{record: c.record, storeTime: now}
+}
+
+// read returns the circuit's state, and false if it has never been used.
+func (c *circuit) read() (view, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.generation == 0 {
+		return view{}, false
+	}
+	now := c.catchUp()
+	return view{record: c.record, storeTime: now}, true
+}
+
+// watch returns a channel that the next wake closes.
+func (c *circuit) watch() <-chan struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.changed
+}
+
+// wake outdates every view of this circuit in the process, and so wakes whoever waits on one.
+func (c *circuit) wake() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.wakeLocked()
+}
+
+func (c *circuit) wakeLocked() {
+	close(c.changed)
+	c.changed = make(chan struct{})
+}

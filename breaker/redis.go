@@ -1,0 +1,200 @@
+package breaker
+
+import (
+	"context"
+	"crypto/tls"
+	_ "embed" // for the script
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+//go:embed breaker.lua
+var scriptSource string
+
+var script = redis.NewScript(scriptSource)
+
+// operatorPatience multiplies the timeout for calls that no message waits for, and that often
+// have to connect first.
+const operatorPatience = 4
+
+// remote is a store's Redis.
+type remote struct {
+	client  redis.UniversalClient
+	prefix  string
+	timeout time.Duration
+	health  *health
+}
+
+// request is the script's sync operation.
+type request struct {
+	sender   string
+	call     int64 // with sender, makes a repeat harmless
+	policy   *policy
+	known    record // the script does not send it again
+	outcomes []run
+	wanted   int
+	held     int64
+}
+
+func (r *remote) sync(key string, req *request) (v view, granted int, err error) {
+	p := req.policy
+	args := append(make([]any, 0, 13+4*len(req.outcomes)),
+		"sync", req.sender, req.call, req.known.generation, req.wanted, req.held,
+		p.failureLimit, p.resetTimeout.Milliseconds(), p.maxResetTimeout.Milliseconds(),
+		p.failureRate, p.bucket.Milliseconds(), p.minCalls, p.rampUp.Milliseconds())
+	for _, o := range req.outcomes {
+		args = append(args, o.generation, o.outcome.String(), o.count, o.lastError)
+	}
+
+	err = r.guarded(key, func() error {
+		reply, err := r.eval(context.Background(), r.timeout, key, args...)
+		if err == nil {
+			v, granted, err = decodeReply(reply, &req.known)
+		}
+		return err
+	})
+	return v, granted, err
+}
+
+func (r *remote) order(ctx context.Context, name string, o Order) (view, error) {
+	return r.operate(ctx, name, "order", newSenderID(), 1, o.Action.String(), o.Author, o.Reason, o.For.Milliseconds(), o.note())
+}
+
+func (r *remote) status(ctx context.Context, name string) (view, error) {
+	return r.operate(ctx, name, "status")
+}
+
+func (r *remote) operate(ctx context.Context, name string, args ...any) (view, error) {
+	reply, err := r.eval(ctx, operatorPatience*r.timeout, r.key(name), args...)
+	if err != nil {
+		return view{}, err
+	}
+	v, _, err := decodeReply(reply, &record{})
+	return v, err
+}
+
+func (r *remote) eval(ctx context.Context, timeout time.Duration, key string, args ...any) ([]any, error) {
+	if r.client == nil {
+		return nil, errNoClient
+	}
+	return bounded(ctx, timeout, func(ctx context.Context) ([]any, error) {
+		return script.Run(ctx, r.client, []string{key}, args...).Slice()
+	})
+}
+
+// names scans every server that holds a share of the keys.
+func (r *remote) names(ctx context.Context) ([]string, error) {
+	servers, err := r.servers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, server := range servers {
+		for cursor, more := uint64(0), true; more; more = cursor != 0 {
+			page, err := bounded(ctx, operatorPatience*r.timeout, func(ctx context.Context) (*redis.ScanCmd, error) {
+				cmd := server.Scan(ctx, cursor, r.keyPattern(), 1000)
+				return cmd, cmd.Err()
+			})
+			if err != nil {
+				return nil, err
+			}
+			var keys []string
+			keys, cursor = page.Val()
+			for _, key := range keys {
+				if name, ok := r.nameOf(key); ok {
+					names = append(names, name)
+				}
+			}
+		}
+	}
+	return names, nil
+}
+
+func (r *remote) servers(ctx context.Context) ([]redis.Cmdable, error) {
+	var forEach func(context.Context, func(context.Context, *redis.Client) error) error
+	switch client := r.client.(type) {
+	case nil:
+		return nil, errNoClient
+	case *redis.ClusterClient:
+		forEach = client.ForEachMaster
+	case *redis.Ring:
+		forEach = client.ForEachShard
+	default:
+		return []redis.Cmdable{client}, nil
+	}
+	return bounded(ctx, operatorPatience*r.timeout, func(ctx context.Context) (servers []redis.Cmdable, err error) {
+		var mu sync.Mutex
+		err = forEach(ctx, func(_ context.Context, server *redis.Client) error {
+			mu.Lock()
+			defer mu.Unlock()
+			servers = append(servers, server)
+			return nil
+		})
+		return servers, err
+	})
+}
+
+// bounded gives up on a call after the timeout. A context alone would not: go-redis ignores its
+// deadline on reads unless the client, which is the user's, was set up otherwise.
+func bounded[T any](parent context.Context, timeout time.Duration, call func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(parent, timeout)
+	defer cancel()
+	type result struct {
+		value T
+		err   error
+	}
+	done := make(chan result, 1)
+	go func() {
+		value, err := call(ctx)
+		done <- result{value, err}
+	}()
+
+	var r result
+	select {
+	case r = <-done:
+	case <-ctx.Done():
+		r.err = ctx.Err()
+	}
+	switch {
+	case r.err == nil:
+	case parent.Err() != nil:
+		r.err = parent.Err()
+	case errors.Is(r.err, context.DeadlineExceeded):
+		r.err = fmt.Errorf("no answer from Redis within %v", timeout)
+	default:
+		r.err = explain(r.err)
+	}
+	return r.value, r.err
+}
+
+// errUnreadable means that Redis works but one key does not.
+var errUnreadable = errors.New("cannot read its key")
+
+// explain tells apart the errors that are not an outage.
+func explain(err error) error {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	op, isOp := errors.AsType[*net.OpError](err)
+	alerted := isOp && op.Op == "remote error" // how crypto/tls reports the other side's refusal
+	switch {
+	case errors.Is(err, redis.Nil):
+		return ErrNotFound
+	case redis.HasErrorPrefix(err, "SQSBREAKER"), mentions(err, "WRONGTYPE"):
+		return fmt.Errorf("%w: %w", errUnreadable, err)
+	case untrusted, alerted, redis.IsAuthError(err), redis.IsPermissionError(err),
+		// A refusal inside a script, and a password for a server that has none, are a plain ERR.
+		mentions(err, "The user executing the script", "ACL failure", "without any password configured"):
+		return fmt.Errorf("%w: %w", ErrRejected, err)
+	}
+	return err
+}
+
+func mentions(err error, phrases ...string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
+}

@@ -1,0 +1,80 @@
+package breaker
+
+import (
+	"fmt"
+	"time"
+)
+
+// State is what a breaker does with the next call.
+type State int
+
+// The states of a breaker.
+const (
+	Closed   State = iota // calls go through
+	Open                  // calls are refused
+	HalfOpen              // one call in the fleet probes the dependency
+)
+
+// String returns "closed", "open" or "half-open".
+func (s State) String() string {
+	switch s {
+	case Closed:
+		return "closed"
+	case Open:
+		return "open"
+	case HalfOpen:
+		return "half-open"
+	}
+	return fmt.Sprintf("State(%d)", int(s))
+}
+
+// MarshalText returns the same text as String.
+func (s State) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText reads what MarshalText wrote.
+func (s *State) UnmarshalText(text []byte) error {
+	for state := Closed; state <= HalfOpen; state++ {
+		if state.String() == string(text) {
+			*s = state
+			return nil
+		}
+	}
+	return fmt.Errorf("breaker: unknown state %q", text)
+}
+
+// Outcome is what a call says about the health of the dependency.
+type Outcome int
+
+// The outcomes of a call.
+const (
+	Default Outcome = iota // no opinion: the usual verdict applies
+	Success                // the dependency works
+	Failure                // the dependency does not work
+	Ignored                // the call says nothing either way
+)
+
+// String returns "default", "success", "failure" or "ignored".
+func (o Outcome) String() string {
+	switch o {
+	case Default:
+		return "default"
+	case Success:
+		return "success"
+	case Failure:
+		return "failure"
+	case Ignored:
+		return "ignored"
+	}
+	return fmt.Sprintf("Outcome(%d)", int(o))
+}
+
+// Change is one change of a breaker's state.
+type Change struct {
+	_ [0]func()
+
+	Name     string // of the breaker
+	From, To State
+	At       time.Time // on the store's clock
+	Reason   string    // for people, such as "3 failures in a row"
+	Here     bool      // a call through this Breaker caused it; false for orders, and in a Status
+}
