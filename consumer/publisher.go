@@ -1,0 +1,190 @@
+package consumer
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sqsbreaker/sqsbreaker/internal/sqsx"
+)
+
+const (
+	defaultPublishTimeout = 10 * time.Second
+	publishParallelCalls  = 8
+)
+
+// ErrNotSent is wrapped by the error of a message that a [Publisher] never offered
+// to SQS. After any other error, SQS may have the message all the same.
+var ErrNotSent = errors.New("not sent")
+
+// PublisherConfig describes a [Publisher].
+type PublisherConfig struct {
+	// SQS is required. It needs no tuning, and is not changed.
+	SQS *sqs.Client
+	// Queue is the queue's name, URL or ARN. It is required.
+	Queue string
+	// Timeout bounds each SQS call. A send is tried five times. Default: 10 s.
+	Timeout time.Duration
+	// Inject may add trace context to a message's Attributes and TraceHeader. It
+	// gets the context of Publish, and a copy whose Body and Attributes already
+	// hold JSON and Type. Default: none.
+	Inject func(context.Context, *Outgoing)
+
+	_ [0]func()
+}
+
+// A Publisher sends messages to one queue. It is safe for concurrent use.
+type Publisher struct {
+	client    *sqs.Client
+	closeIdle func()
+	ref       sqsx.Ref
+	timeout   time.Duration
+	inject    func(context.Context, *Outgoing)
+
+	// Each is looked up when first needed.
+	url                  atomic.Pointer[string]
+	contentDeduplication atomic.Pointer[bool]
+}
+
+// A PublishResult says what became of one message.
+type PublishResult struct {
+	// ID is the id that SQS gave the message, if Err is nil.
+	ID  string
+	Err error
+
+	_ [0]func()
+}
+
+// NewPublisher checks cfg, and reports every mistake in it. It does no I/O.
+func NewPublisher(cfg PublisherConfig) (*Publisher, error) {
+	var errs []error
+	if cfg.SQS == nil {
+		errs = append(errs, errors.New("PublisherConfig.SQS is required"))
+	}
+	ref, err := sqsx.ParseRef(cfg.Queue)
+	if err != nil {
+		errs = append(errs, fmt.Errorf("PublisherConfig.Queue: %w", err))
+	}
+	if cfg.Timeout < 0 {
+		errs = append(errs, fmt.Errorf("PublisherConfig.Timeout is %v, and must not be negative", cfg.Timeout))
+	}
+	if len(errs) > 0 {
+		return nil, errors.Join(errs...)
+	}
+	p := &Publisher{ref: ref, timeout: cmp.Or(cfg.Timeout, defaultPublishTimeout), inject: cfg.Inject}
+	p.client, p.closeIdle = sqsx.Tune(cfg.SQS)
+	return p, nil
+}
+
+// Close closes the publisher's idle connections.
+func (p *Publisher) Close() { p.closeIdle() }
+
+// Publish sends messages in as few calls as it can, and waits for SQS to confirm
+// them. It always returns one result for each, in order. The error is nil if all
+// were sent, and otherwise wraps that of the first one that was not.
+//
+// A message that SQS refuses does not stop the others, except on a FIFO queue,
+// where the later messages of its group are not sent. A call that fails as a
+// whole, after its retries, stops all that have not yet gone.
+func (p *Publisher) Publish(ctx context.Context, messages ...Outgoing) ([]PublishResult, error) {
+	results := make([]PublishResult, len(messages))
+	parcels := make([]*publishParcel, len(messages))
+	for i, m := range messages {
+		parcels[i] = &publishParcel{result: &results[i]}
+		if p.ref.FIFO() {
+			parcels[i].group = m.GroupID
+		}
+		if err := p.prepare(ctx, m, parcels[i]); err != nil {
+			parcels[i].withhold(err)
+		}
+	}
+
+	// stop keeps new calls from starting. Those under way finish, so that their results are known.
+	stopped, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	for _, round := range publishRounds(parcels) {
+		var calls errgroup.Group
+		calls.SetLimit(publishParallelCalls)
+		for _, batch := range publishBatches(round) {
+			calls.Go(func() error {
+				if err := context.Cause(stopped); err != nil {
+					batch.withhold(err)
+				} else if err := p.send(ctx, batch); err != nil {
+					stop(err)
+				}
+				return nil
+			})
+		}
+		_ = calls.Wait() // errors are in the results
+	}
+	return results, p.summarize(results)
+}
+
+func (p *Publisher) prepare(ctx context.Context, m Outgoing, parcel *publishParcel) error {
+	m, err := m.flatten()
+	if err != nil {
+		return err
+	}
+	if p.inject != nil {
+		p.inject(ctx, &m)
+	}
+	parcel.entry, err = m.entry(p.ref.FIFO())
+	return err
+}
+
+// address finds the queue's URL, and gives a deduplication id to each entry that needs one.
+func (p *Publisher) address(ctx context.Context, batch publishBatch) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, p.timeout)
+	defer cancel()
+	if p.url.Load() == nil {
+		url, err := p.ref.URL(ctx, p.client)
+		if err != nil {
+			return "", err
+		}
+		p.url.Store(&url)
+	}
+	for _, parcel := range batch {
+		if !p.ref.FIFO() || parcel.entry.MessageDeduplicationId != nil {
+			continue
+		}
+		if p.contentDeduplication.Load() == nil {
+			described, err := sqsx.Describe(ctx, p.client, p.ref)
+			if err != nil {
+				return "", fmt.Errorf("choosing a DeduplicationID for a message without one: %w", err)
+			}
+			p.contentDeduplication.Store(&described.ContentDeduplication)
+		}
+		// An id would override the queue's own rule.
+		if !*p.contentDeduplication.Load() {
+			parcel.entry.MessageDeduplicationId = aws.String(rand.Text())
+		}
+	}
+	return *p.url.Load(), nil
+}
+
+func (p *Publisher) summarize(results []PublishResult) error {
+	first, failed := 0, 0
+	for i, result := range results {
+		if result.Err != nil {
+			if failed++; failed == 1 {
+				first = i
+			}
+		}
+	}
+	switch {
+	case failed == 0:
+		return nil
+	case len(results) == 1:
+		return fmt.Errorf("publishing a message to %s: %w", p.ref.Name, results[0].Err)
+	}
+	return fmt.Errorf("publishing to %s: %d of %d messages failed, the first at index %d: %w",
+		p.ref.Name, failed, len(results), first, results[first].Err)
+}
