@@ -31,6 +31,16 @@ type attribute struct {
 	BinaryValue []byte `json:",omitempty"`
 }
 
+func newAttribute(dataType, value string) attribute {
+	a := attribute{DataType: dataType}
+	if a.kind() == "Binary" {
+		a.BinaryValue = []byte(value)
+	} else {
+		a.StringValue = value
+	}
+	return a
+}
+
 // kind is the data type without its custom label.
 func (a attribute) kind() string {
 	kind, _, _ := strings.Cut(a.DataType, ".")

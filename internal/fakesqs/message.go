@@ -11,9 +11,10 @@ import (
 // Message is a message to send, or a snapshot of one that a queue holds.
 type Message struct {
 	ID, Body string
-	// Attributes holds message attributes as text. Send gives them the type
-	// String, and a snapshot shows a binary one as its bytes.
-	Attributes                            map[string]string
+	// Attributes holds the value of each message attribute, and DataTypes the
+	// type of each that is not a String.
+	Attributes, DataTypes map[string]string
+
 	GroupID, DeduplicationID, TraceHeader string
 	Delay                                 time.Duration
 	ReceiveCount                          int
@@ -58,15 +59,22 @@ type message struct {
 }
 
 func (m *message) snapshot() Message {
-	var texts map[string]string
+	var texts, dataTypes map[string]string
 	if len(m.attributes) > 0 {
 		texts = make(map[string]string, len(m.attributes))
 	}
 	for name, a := range m.attributes {
 		texts[name] = a.value()
+		if a.DataType == "String" {
+			continue
+		}
+		if dataTypes == nil {
+			dataTypes = map[string]string{}
+		}
+		dataTypes[name] = a.DataType
 	}
 	return Message{
-		ID: m.id, Body: m.body, Attributes: texts,
+		ID: m.id, Body: m.body, Attributes: texts, DataTypes: dataTypes,
 		GroupID: m.groupID, DeduplicationID: m.deduplicationID, TraceHeader: m.traceHeader,
 		Delay: m.delay, ReceiveCount: m.receives, SentAt: m.sentAt, VisibleAt: m.visibleAt,
 	}

@@ -82,7 +82,7 @@ func (q *Queue) Send(m Message) (id string) {
 		c.attributes = make(attributes, len(m.Attributes))
 	}
 	for name, value := range m.Attributes {
-		c.attributes[name] = attribute{DataType: "String", StringValue: value}
+		c.attributes[name] = newAttribute(cmp.Or(m.DataTypes[name], "String"), value)
 	}
 
 	q.server.mu.Lock()

@@ -3,7 +3,6 @@ package fakesqs
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -19,9 +18,9 @@ type wireMessage struct {
 	ReceiptHandle          string
 	Body                   string
 	MD5OfBody              string
-	Attributes             map[string]string `json:",omitempty"`
-	MessageAttributes      attributes        `json:",omitempty"`
-	MD5OfMessageAttributes string            `json:",omitempty"`
+	Attributes             systemAttributes `json:",omitzero"`
+	MessageAttributes      attributes       `json:",omitempty"`
+	MD5OfMessageAttributes string           `json:",omitempty"`
 }
 
 func (s *Server) receive(in *input, fault Fault) (output, *refusal) {
@@ -63,7 +62,7 @@ func (s *Server) receive(in *input, fault Fault) (output, *refusal) {
 			ReceiptHandle:          receipt{d.sequence, d.receives}.String(),
 			Body:                   d.body,
 			MD5OfBody:              md5Hex([]byte(d.body)),
-			Attributes:             only(systemNames, d.systemAttributes(queue.fifo)),
+			Attributes:             d.systemAttributes(systemNames, queue.fifo),
 			MessageAttributes:      selected,
 			MD5OfMessageAttributes: selected.md5(),
 		}
@@ -74,35 +73,46 @@ func (s *Server) receive(in *input, fault Fault) (output, *refusal) {
 	return out, p.refusal
 }
 
-func (d delivery) systemAttributes(fifo bool) map[string]string {
-	all := map[string]string{
-		"SenderId":                         account,
-		"SentTimestamp":                    strconv.FormatInt(d.sentAt.UnixMilli(), 10),
-		"ApproximateFirstReceiveTimestamp": strconv.FormatInt(d.firstReceivedAt.UnixMilli(), 10),
-		"ApproximateReceiveCount":          strconv.Itoa(d.receives),
-	}
-	if d.groupID != "" {
-		all["MessageGroupId"] = d.groupID
-	}
-	if fifo {
-		all["MessageDeduplicationId"] = d.deduplicationID
-		all["SequenceNumber"] = sequenceNumber(d.sequence)
-	}
-	if d.traceHeader != "" {
-		all[traceHeader] = d.traceHeader
-	}
-	if d.source != nil {
-		all["DeadLetterQueueSourceArn"] = d.source.ARN()
-	}
-	return all
+// systemAttributes is a map on the wire. A struct encodes faster.
+type systemAttributes struct {
+	SenderID                         string `json:"SenderId,omitempty"`
+	SentTimestamp                    string `json:",omitempty"`
+	ApproximateFirstReceiveTimestamp string `json:",omitempty"`
+	ApproximateReceiveCount          string `json:",omitempty"`
+	MessageGroupID                   string `json:"MessageGroupId,omitempty"`
+	MessageDeduplicationID           string `json:"MessageDeduplicationId,omitempty"`
+	SequenceNumber                   string `json:",omitempty"`
+	AWSTraceHeader                   string `json:",omitempty"`
+	DeadLetterQueueSourceArn         string `json:",omitempty"`
 }
 
-// only reduces all to the attributes that were asked for.
-func only(names []string, all map[string]string) map[string]string {
-	if !slices.Contains(names, "All") {
-		maps.DeleteFunc(all, func(name, _ string) bool { return !slices.Contains(names, name) })
+func (d delivery) systemAttributes(names []string, fifo bool) systemAttributes {
+	ifAsked := func(name, value string) string {
+		if asked(names, name) {
+			return value
+		}
+		return ""
 	}
-	return all
+	a := systemAttributes{
+		SenderID:                         ifAsked("SenderId", account),
+		SentTimestamp:                    ifAsked("SentTimestamp", strconv.FormatInt(d.sentAt.UnixMilli(), 10)),
+		ApproximateFirstReceiveTimestamp: ifAsked("ApproximateFirstReceiveTimestamp", strconv.FormatInt(d.firstReceivedAt.UnixMilli(), 10)),
+		ApproximateReceiveCount:          ifAsked("ApproximateReceiveCount", strconv.Itoa(d.receives)),
+		MessageGroupID:                   ifAsked("MessageGroupId", d.groupID),
+		AWSTraceHeader:                   ifAsked(traceHeader, d.traceHeader),
+	}
+	if fifo {
+		a.MessageDeduplicationID = ifAsked("MessageDeduplicationId", d.deduplicationID)
+		a.SequenceNumber = ifAsked("SequenceNumber", sequenceNumber(d.sequence))
+	}
+	if d.source != nil {
+		a.DeadLetterQueueSourceArn = ifAsked("DeadLetterQueueSourceArn", d.source.ARN())
+	}
+	return a
+}
+
+func asked(names []string, name string) bool {
+	return slices.Contains(names, "All") || slices.Contains(names, name)
 }
 
 // sequenceNumber has 20 digits as on AWS, where it does not fit an int64.

@@ -143,5 +143,6 @@ func (q *Queue) attributes(names []string) (map[string]string, *refusal) {
 			return nil, unknownAttribute(name)
 		}
 	}
-	return only(names, all), nil
+	maps.DeleteFunc(all, func(name, _ string) bool { return !asked(names, name) })
+	return all, nil
 }
