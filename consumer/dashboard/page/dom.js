@@ -1,0 +1,51 @@
+// The page is updated in place, so that focus, selections and open panels survive each reading.
+
+export const byId = (id) => document.getElementById(id);
+
+// fieldsOf returns the elements under root by their data-field.
+export function fieldsOf(root) {
+  return Object.fromEntries([...root.querySelectorAll("[data-field]")].map((el) => [el.dataset.field, el]));
+}
+
+export function setText(el, text) {
+  if (el.textContent !== text) el.textContent = text;
+}
+
+// setOptional hides el when there is nothing to say.
+export function setOptional(el, text) {
+  setText(el, text ?? "");
+  el.hidden = !text;
+}
+
+// setFigure marks zero and unknown figures, so that only the others draw the eye.
+export function setFigure(el, value, text) {
+  setText(el, text);
+  el.classList.toggle("nil", !value);
+}
+
+const rowsOf = new WeakMap();
+
+// syncList makes parent hold one copy of a template for each item, in order.
+export function syncList(parent, template, items, keyOf, fill) {
+  const old = rowsOf.get(parent) ?? new Map();
+  const rows = new Map();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (rows.has(key)) continue;
+    const row = old.get(key) ?? instantiate(template);
+    fill(item, row.fields, row.root);
+    rows.set(key, row);
+  }
+  for (const [key, row] of old) {
+    if (!rows.has(key)) row.root.remove();
+  }
+  [...rows.values()].forEach(({ root }, i) => {
+    if (parent.children[i] !== root) parent.insertBefore(root, parent.children[i] ?? null);
+  });
+  rowsOf.set(parent, rows);
+}
+
+function instantiate(template) {
+  const root = document.importNode(byId(template).content.firstElementChild, true);
+  return { root, fields: fieldsOf(root) };
+}

@@ -1,0 +1,70 @@
+// The store keeps only totals and a few changes, so the page remembers what it has seen.
+
+const KEEP = 31 * 60_000;
+// Readings further apart than this were not watched, and are not joined.
+const MAX_GAP = 45_000;
+
+export class History {
+  #breakers = new Map();
+  #queues = new Map();
+
+  addBreakers(breakers, now) {
+    this.#breakers = new Map(breakers.map((b) => {
+      const { totals = [], changes = [] } = this.#breakers.get(b.name) ?? {};
+      const fresh = (b.changes ?? []).map((c) => ({ ...c, at: Date.parse(c.at) }));
+      const older = changes.filter((c) => c.at > now - KEEP && c.at < fresh[0]?.at);
+      // If changes were missed between two readings, the older ones no longer lead up to these.
+      const joined = changes.some((c) => c.at === fresh[0]?.at);
+      append(totals, { at: now, successes: b.successes, failures: b.failures });
+      return [b.name, { totals, changes: joined ? [...older, ...fresh] : fresh }];
+    }));
+  }
+
+  addQueues(queues, now) {
+    this.#queues = new Map(queues.map((q) => {
+      const depths = this.#queues.get(queueKey(q)) ?? [];
+      if (q.depth) append(depths, { at: now, depth: messagesIn(q) });
+      return [queueKey(q), depths];
+    }));
+  }
+
+  changes(name) {
+    return this.#breakers.get(name).changes;
+  }
+
+  // rates returns unbroken runs of calls a second, each point averaged over at least step.
+  rates(name, step) {
+    return runs(this.#breakers.get(name).totals).map((run) => {
+      let from = 0;
+      return run.slice(1).map((to, i) => {
+        while (from < i && to.at - run[from + 1].at >= step) from++;
+        // Totals start again if the key is lost.
+        const perSecond = (key) => Math.max(0, to[key] - run[from][key]) * 1000 / (to.at - run[from].at);
+        return { at: to.at, success: perSecond("successes"), failure: perSecond("failures") };
+      });
+    });
+  }
+
+  depths(queue) {
+    return runs(this.#queues.get(queueKey(queue)));
+  }
+}
+
+export const queueKey = (q) => q.url ?? q.name;
+
+export const messagesIn = ({ depth }) => depth && depth.visible + depth.in_flight + depth.delayed;
+
+function append(samples, sample) {
+  if (sample.at <= samples.at(-1)?.at) return;
+  samples.push(sample);
+  while (samples[0].at < sample.at - KEEP) samples.shift();
+}
+
+function runs(samples) {
+  const result = [];
+  samples.forEach((sample, i) => {
+    if (i === 0 || sample.at - samples[i - 1].at > MAX_GAP) result.push([]);
+    result.at(-1).push(sample);
+  });
+  return result;
+}
