@@ -1,0 +1,76 @@
+.DEFAULT_GOAL := test
+.PHONY: test lint test-fleet test-moto test-redis soak bench apicheck dist
+
+GOLANGCI_LINT_VERSION := v2.15.0
+GORELEASE_VERSION := v0.0.0-20261211212107-2c960c75c82f
+MOTO_VERSION := 5.1.22
+
+# Tools are installed here on first use, each under its version.
+TOOLS ?= $(CURDIR)/.tools
+GOLANGCI_LINT ?= $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+GORELEASE ?= $(TOOLS)/gorelease-$(GORELEASE_VERSION)/gorelease
+MOTO_SERVER ?= $(TOOLS)/moto-$(MOTO_VERSION)/bin/moto_server
+REDIS_8 ?= $(TOOLS)/redis-8/bin/redis-server
+VALKEY ?= $(TOOLS)/valkey-9/bin/valkey-server
+
+VERSION ?= $(shell git describe --tags --always --dirty)
+PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
+export AWS_EC2_METADATA_DISABLED := true
+
+# The race detector needs cgo, which Go turns off when there is no C compiler.
+RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race,$(warning cgo is off (no C compiler?), so the tests run without -race))
+
+# $(call tagged,TAG) lists the packages that have a test file built under TAG.
+tagged = $(or $(shell scripts/tagged-packages $(1)),$(error no package has tests under the tag $(1)))
+
+# Needs only Go. A test that needs another program skips without it.
+test:
+	go test $(RACE) ./...
+
+lint: $(GOLANGCI_LINT)
+	go vet -tags fleet,soak ./...
+	$(GOLANGCI_LINT) run --build-tags fleet,soak ./...
+	cd bench && go vet -tags fleet,soak ./...
+	cd bench && $(GOLANGCI_LINT) run --build-tags fleet,soak ./...
+
+# Real processes and Redis topologies. Needs redis-server.
+test-fleet:
+	go test -count=1 -tags fleet -p 1 $(call tagged,fleet)
+
+# The endpoint suite on moto. Needs redis-server and micromamba.
+test-moto: $(MOTO_SERVER)
+	SQSBREAKER_REQUIRE_SERVERS=1 scripts/with-moto $(MOTO_SERVER) go test $(RACE) -count=1 ./localstack -moto
+
+# The suites that use Redis, on Redis 8 and Valkey. Needs micromamba.
+test-redis: $(REDIS_8) $(VALKEY)
+	REDIS_SERVER=$(REDIS_8) SQSBREAKER_REQUIRE_SERVERS=1 go test $(RACE) -count=1 ./breaker/... ./cmd/...
+	REDIS_SERVER=$(VALKEY) SQSBREAKER_REQUIRE_SERVERS=1 go test $(RACE) -count=1 ./breaker/... ./cmd/...
+
+soak:
+	SQSBREAKER_SOAK=1 go test -count=1 -tags fleet,soak -p 1 -timeout 6h ./...
+
+bench:
+	cd bench && go run .
+
+# Fails if the working tree breaks the API of the commit BASE.
+apicheck: $(GORELEASE)
+	scripts/apicheck $(GORELEASE) $(or $(BASE),$(error name the commit to compare with: make apicheck BASE=commit))
+
+dist:
+	scripts/dist $(VERSION) $(PLATFORMS)
+
+$(TOOLS)/golangci-lint-%/golangci-lint:
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*
+
+$(TOOLS)/gorelease-%/gorelease:
+	GOBIN=$(@D) go install golang.org/x/exp/cmd/gorelease@$*
+
+$(TOOLS)/moto-%/bin/moto_server:
+	scripts/conda-install $(TOOLS)/moto-$* moto=$* python=3.13 flask flask-cors
+
+$(TOOLS)/redis-%/bin/redis-server:
+	scripts/conda-install $(TOOLS)/redis-$* redis-server=$*
+
+$(TOOLS)/valkey-%/bin/valkey-server:
+	scripts/conda-install $(TOOLS)/valkey-$* valkey-server=$*
