@@ -33,14 +33,14 @@ type grant struct {
 	rate  rate
 }
 
-// take reserves up to want turns that fall within the horizon.
-func (b *bucket) take(now time.Time, r rate, want int) grant {
+// take reserves up to want turns that are no further off than reach.
+func (b *bucket) take(now time.Time, r rate, want int, reach time.Duration) grant {
 	if b.at.Before(now) {
 		b.tokens += now.Sub(b.at).Seconds() * r.perSecond
 		b.at = now
 	}
 	b.tokens = min(b.tokens, r.burst)
-	within := math.Floor(b.tokens + now.Add(horizon).Sub(b.at).Seconds()*r.perSecond)
+	within := math.Floor(b.tokens + now.Add(reach).Sub(b.at).Seconds()*r.perSecond)
 	g := grant{turns: int(max(0, min(float64(want), within))), from: *b, rate: r}
 	*b = g.left()
 	return g

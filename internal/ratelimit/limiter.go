@@ -18,6 +18,9 @@ const (
 	minRest = time.Second
 	maxRest = 10 * time.Second
 
+	// unlimited caps the rate and the burst, to keep the arithmetic finite.
+	unlimited = 1_000_000_000
+
 	// staleAfter drops a turn whose waiter left. Used late, it would crowd the next.
 	staleAfter = 100 * time.Millisecond
 )
@@ -44,7 +47,7 @@ type Limiter struct {
 // the same prefix and name share a quota. With a nil client, the quota is this
 // Limiter's alone. New does no I/O.
 func New(client redis.UniversalClient, prefix, name string, perSecond float64, burst int, log *slog.Logger) *Limiter {
-	limit := rate{perSecond: perSecond, burst: float64(max(burst, 1))}
+	limit := rate{perSecond: min(perSecond, unlimited), burst: float64(min(max(burst, 1), unlimited))}
 	l := &Limiter{
 		limit: limit,
 		log:   log.With("rate_limit", name),
@@ -82,8 +85,10 @@ func (l *Limiter) reserve(ctx context.Context) (time.Time, error) {
 	for len(l.turns) > 0 && time.Since(l.turns[0]) > staleAfter {
 		l.turns = l.turns[1:]
 	}
-	for len(l.turns) == 0 {
-		g, err := l.take(ctx, int(l.queued.Load()))
+	// Only a process that was refused may reach to the horizon. Otherwise a busy
+	// one would take each turn the moment it came within reach, and starve the rest.
+	for reach := horizon / 2; len(l.turns) == 0; reach = horizon {
+		g, err := l.take(ctx, int(l.queued.Load()), reach)
 		if err != nil {
 			return time.Time{}, err
 		}
@@ -93,8 +98,8 @@ func (l *Limiter) reserve(ctx context.Context) (time.Time, error) {
 		if g.turns == 0 {
 			// Ask again once a turn is within reach. Jitter gives every process
 			// its chance, and the cap notices that Redis is back.
-			reach := time.Until(g.turn(1)) - horizon
-			if err := sleep(ctx, min(reach, maxRest)+rand.N(horizon/2)); err != nil {
+			pause := min(max(time.Until(g.turn(1))-horizon, 0), maxRest)
+			if err := sleep(ctx, pause+rand.N(horizon/2)); err != nil {
 				return time.Time{}, err
 			}
 		}
@@ -105,12 +110,12 @@ func (l *Limiter) reserve(ctx context.Context) (time.Time, error) {
 }
 
 // take asks Redis for turns or, while Redis is away, the local bucket.
-func (l *Limiter) take(ctx context.Context, want int) (grant, error) {
+func (l *Limiter) take(ctx context.Context, want int, reach time.Duration) (grant, error) {
 	if err := ctx.Err(); err != nil {
 		return grant{}, err
 	}
 	if l.shared != nil && !time.Now().Before(l.restUntil) {
-		g, taken, err := l.shared.take(ctx, l.limit, want)
+		g, taken, err := l.shared.take(ctx, l.limit, want, reach)
 		if err == nil {
 			l.answered(g, taken)
 			return g, nil
@@ -120,7 +125,7 @@ func (l *Limiter) take(ctx context.Context, want int) (grant, error) {
 		}
 		l.failed(err)
 	}
-	return l.local.take(time.Now(), l.share.of(l.limit), want), nil
+	return l.local.take(time.Now(), l.share.of(l.limit), want, reach), nil
 }
 
 func (l *Limiter) answered(g grant, taken int64) {

@@ -28,7 +28,7 @@ type sharedBucket struct {
 
 // take reserves up to want turns, and returns the fleet's running count with them.
 // If go-redis repeats the call, turns are wasted, and the limit still holds.
-func (b *sharedBucket) take(ctx context.Context, r rate, want int) (g grant, taken int64, err error) {
+func (b *sharedBucket) take(ctx context.Context, r rate, want int, reach time.Duration) (g grant, taken int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 
@@ -38,7 +38,7 @@ func (b *sharedBucket) take(ctx context.Context, r rate, want int) (g grant, tak
 	go func() {
 		done <- b.script.Run(ctx, b.client, []string{b.key},
 			strconv.FormatFloat(r.perSecond, 'f', -1, 64), r.burst, want,
-			horizon.Microseconds(), (r.timeFor(r.burst) + idleExpiry).Milliseconds())
+			reach.Microseconds(), horizon.Microseconds(), (r.timeFor(r.burst) + idleExpiry).Milliseconds())
 	}()
 	var reply []int64
 	select {
