@@ -1,0 +1,98 @@
+package consumer
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+var (
+	// ErrTimeout is the cause of a handler's context when the worker's timeout
+	// ends it. The error of such a handler wraps it.
+	ErrTimeout = errors.New("handler timed out")
+	// ErrLeaseLost is the cause of a handler's context when its message could not
+	// be kept invisible, so that another process may have it.
+	ErrLeaseLost = errors.New("message lease lost")
+	// ErrDrainTimeout is the cause of a handler's context when a stop runs out
+	// of time. Run then returns an error that wraps it.
+	ErrDrainTimeout = errors.New("drain timed out")
+)
+
+// A PanicError is the error of a handler or middleware that panicked.
+type PanicError struct {
+	// Value is what was passed to panic.
+	Value any
+	// Stack is the stack of the goroutine that panicked.
+	Stack []byte
+
+	_ [0]func()
+}
+
+func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v", e.Value) }
+
+// RetryAfter fails the attempt, and has the message return after d in place of
+// the worker's usual delay. SQS rounds d up to seconds, and caps it at 12 hours.
+func RetryAfter(d time.Duration, err error) error {
+	return &directive{outcome: Failed, delay: max(d, 0), label: "retry after " + d.String(), err: err}
+}
+
+// Snooze has the message return after d. The breaker counts nothing, but the
+// redrive policy counts the receive.
+func Snooze(d time.Duration) error {
+	return &directive{outcome: Snoozed, delay: max(d, 0), label: "snoozed for " + d.String()}
+}
+
+// Permanent says that no attempt can succeed. The message is copied to the
+// dead-letter queue with err as its reason, then deleted. If that cannot be done,
+// it is left to SQS. The breaker counts nothing.
+func Permanent(err error) error {
+	return &directive{outcome: Rejected, label: "permanent", err: err}
+}
+
+// Discard deletes the message although it was not handled, and reports err. The
+// breaker counts nothing. Joined with another error, it deletes nothing.
+func Discard(err error) error {
+	return &directive{outcome: Discarded, label: "discarded", err: err}
+}
+
+// undecodable is Permanent for a body that cannot be read. The dependency was
+// never called, so not even a classifier may count it.
+func undecodable(err error) error {
+	return &directive{outcome: Rejected, label: "undecodable body", err: err, blameless: true}
+}
+
+// errBlameless matches a blameless directive, however deeply it is wrapped.
+var errBlameless = errors.New("the dependency was not called")
+
+// A directive is an error that says what should happen to its message.
+type directive struct {
+	outcome   Outcome
+	delay     time.Duration
+	label     string
+	err       error
+	blameless bool
+}
+
+func (d *directive) Error() string {
+	if d.err == nil {
+		return d.label
+	}
+	return d.label + ": " + d.err.Error()
+}
+
+func (d *directive) Unwrap() error { return d.err }
+
+func (d *directive) Is(target error) bool { return d.blameless && target == errBlameless }
+
+// A BatchError gives each message of a batch its own result, by position: nil, or
+// whatever a [Handler] could return. Its length must be that of the batch.
+type BatchError []error
+
+func (e BatchError) Error() string {
+	failed := slices.DeleteFunc(slices.Clone(e), func(err error) bool { return err == nil })
+	if len(failed) == 0 {
+		return fmt.Sprintf("0 of %d messages failed", len(e))
+	}
+	return fmt.Sprintf("%d of %d messages failed, the first with: %v", len(failed), len(e), failed[0])
+}

@@ -1,0 +1,93 @@
+package consumer
+
+import (
+	"time"
+
+	"github.com/sqsbreaker/sqsbreaker/breaker"
+)
+
+// An Outcome is how a handler's run ended.
+type Outcome string
+
+// The outcomes of a run.
+const (
+	Succeeded Outcome = "succeeded" // nil
+	Failed    Outcome = "failed"    // an error, a panic, a timeout or RetryAfter
+	Snoozed   Outcome = "snoozed"   // Snooze
+	Refused   Outcome = "refused"   // breaker.ErrOpen from a breaker that the handler called
+	Rejected  Outcome = "rejected"  // Permanent, or a body that does not decode
+	Discarded Outcome = "discarded" // Discard
+	Cancelled Outcome = "cancelled" // the process stopped, or the lease was lost
+)
+
+// An EventKind says what an [Event] reports, and so which of its fields are set.
+// Later releases may add kinds.
+type EventKind string
+
+// These kinds are about one message, and set Queue, Worker and MessageID.
+const (
+	// EventHandled follows each run. It sets Outcome, Err, Duration, Age, Attempt and Probe.
+	EventHandled EventKind = "handled"
+	// EventRequeued follows the replacement of an untried message by a copy.
+	EventRequeued EventKind = "requeued"
+	// EventDeadLettered follows a copy to the dead-letter queue. Err is the reason.
+	// Moves that SQS makes by itself are not seen.
+	EventDeadLettered EventKind = "dead_lettered"
+	// EventLeaseLost says that a message may have become visible to others.
+	EventLeaseLost EventKind = "lease_lost"
+	// EventUnhandled says that a message was left to SQS because it has no worker,
+	// arrived damaged, or could not be dead-lettered or deleted. Err says which.
+	EventUnhandled EventKind = "unhandled"
+)
+
+// These kinds are about the consumer.
+const (
+	// EventRequest follows each SQS call. It sets Queue, Action, Messages, Duration and Err.
+	EventRequest EventKind = "request"
+	// EventLoad reports a worker's load at the start, at the end, and at most once
+	// a second when it changes. It sets Queue, Worker, Running, Waiting and Held.
+	EventLoad EventKind = "load"
+	// EventBreaker reports a breaker's state at the start and when it changes. It
+	// sets Breaker and State.
+	EventBreaker EventKind = "breaker"
+	// EventStore reports whether Redis is away, at the start and when that
+	// changes. It sets Degraded.
+	EventStore EventKind = "store"
+)
+
+// An Event is something that happened in a consumer. Only MessageID and Err can
+// hold text from a message, so the other fields are safe as metric labels.
+type Event struct {
+	Kind EventKind
+	// Queue is the queue's bare name.
+	Queue string
+	// Worker is the Type that the worker was configured with.
+	Worker    string
+	MessageID string
+
+	Outcome Outcome
+	Err     error
+	// Duration is how long the run or the call took.
+	Duration time.Duration
+	// Age is the time from the message's first send to the start of the run.
+	Age     time.Duration
+	Attempt int
+	// Probe is whether the run was a half-open breaker's probe.
+	Probe bool
+
+	// Action is the SQS action, such as "ReceiveMessage".
+	Action string
+	// Messages is how many messages the call received or carried.
+	Messages int
+
+	// Running counts messages in handlers, Waiting those that wait for a slot, a
+	// batch or their turn in a group, and Held those that wait for a breaker.
+	Running, Waiting, Held int
+
+	// Breaker is the breaker's name.
+	Breaker  string
+	State    breaker.State
+	Degraded bool
+
+	_ [0]func()
+}

@@ -1,0 +1,81 @@
+package consumer
+
+import (
+	"context"
+	"time"
+)
+
+// TypeAttribute is the message attribute that picks a worker, unless the queue
+// has a [Router] of its own.
+const TypeAttribute = "worker"
+
+// A Handler does the work that a message asks for.
+//
+// Returning nil deletes the message. Any other error, and a panic, keeps it for
+// another attempt and counts as a failure on the worker's breaker. [RetryAfter],
+// [Snooze], [Permanent] and [Discard] ask for something else.
+//
+// The context ends at the worker's timeout, when the message's lease is lost,
+// and when a stop runs out of time.
+type Handler func(context.Context, *Message) error
+
+// Middleware wraps a handler. It runs only for messages that the breaker has
+// admitted, and sees a panic as a [*PanicError] and a timeout as [ErrTimeout].
+//
+// It changes a message's fate by returning another error. Returning nil after
+// the handler failed changes nothing: to delete a failed message, say so with
+// [Discard]. Returning nil without calling the handler deletes the message, and
+// the breaker counts nothing. It must pass on its context, or one derived from it.
+//
+// In a [Batch] it runs once for each message, concurrently. Each call of the next
+// handler waits for the whole batch, and returns that message's result.
+type Middleware func(Handler) Handler
+
+// A Message is one attempt at one SQS message. It belongs to its handler: retries
+// and copies use the original, whatever a handler did to this one.
+type Message struct {
+	// ID is the id that SQS gave the message when it was first sent. It stays
+	// the same through requeues, dead-lettering and redrives.
+	ID string
+	// Queue is the bare name of the queue that the message came from.
+	Queue string
+	// Type is what the message was routed by. It is empty while a Router runs.
+	Type string
+	// Body is the message's body.
+	Body []byte
+	// Attributes are the sender's message attributes. The map may be nil.
+	Attributes map[string]Attribute
+	// GroupID is the message group, on FIFO and fair queues.
+	GroupID string
+	// TraceHeader is the AWSTraceHeader system attribute, if there is one.
+	TraceHeader string
+	// SentAt is when the message was first sent.
+	SentAt time.Time
+	// Attempt counts handler runs, this one included, from 1. Waiting for a
+	// breaker does not raise it. A receive that ended in a crash, or in a
+	// release where copies are impossible, is counted as a run.
+	Attempt int
+	// ReceiveCount is SQS's own count. A copy starts again from 1.
+	ReceiveCount int
+	// DeadLetterReason says why a consumer moved the message to the queue that
+	// it now comes from. It is empty if SQS moved it.
+	DeadLetterReason string
+
+	_ [0]func()
+}
+
+// An Attribute is the value of a message attribute.
+type Attribute struct {
+	// DataType is String, Number or Binary, perhaps with a suffix such as ".png".
+	DataType string
+	// Value holds a String or a Number.
+	Value string
+	// Binary holds a Binary.
+	Binary []byte
+
+	_ [0]func()
+}
+
+// A Router names the worker type of a message. It must not change the message,
+// and may be called concurrently. If it panics, the message is left to SQS.
+type Router func(*Message) string

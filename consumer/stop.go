@@ -1,0 +1,99 @@
+package consumer
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// What follows the drain timeout. Together these keep a default stop within
+// the 30 s that Kubernetes and ECS allow.
+const (
+	pollGrace   = time.Second     // for polls, before waiting messages are handed back regardless
+	settleGrace = 3 * time.Second // for cancelled handlers to return, and the last SQS calls
+	flushGrace  = time.Second     // for the last Redis calls
+)
+
+// stopping is the state of a queue's stop.
+type stopping struct {
+	deadline  time.Time // when handlers are cancelled; zero until the stop begins
+	cancelled bool
+	cutShort  int // messages whose handlers were cancelled
+	unsettled int // messages that could not be deleted or released
+}
+
+func (s *stopping) begun() bool { return !s.deadline.IsZero() }
+
+// drain is advance for a queue that is stopping: nothing new starts.
+func (q *queue) drain() {
+	s := &q.stop
+	if !s.begun() {
+		s.deadline = q.now.Add(q.drainTimeout)
+		q.holding.requeuePausedUntil = time.Time{} // it is now or never
+	}
+	if !s.cancelled && q.reached(s.deadline) {
+		s.cancelled = true
+		for _, d := range q.deliveries {
+			if d.stage == running {
+				s.cutShort++
+				d.job.cancel(ErrDrainTimeout)
+			}
+		}
+	}
+	// Any sooner, and our own polls would receive them again.
+	if len(q.poller.underWay) == 0 || q.reached(s.deadline.Add(pollGrace)) {
+		q.handBackAll()
+	}
+	q.wakeBy(s.deadline.Add(settleGrace))
+}
+
+func (q *queue) handBackAll() {
+	if len(q.deliveries) == q.stages[running].count+q.stages[settling].count {
+		return
+	}
+	for _, d := range slices.Clone(q.deliveries) {
+		if d.stage.waits() {
+			q.handBack(d)
+		}
+	}
+}
+
+func (q *queue) noteUnsettled() {
+	if q.stop.begun() {
+		q.stop.unsettled++
+	}
+}
+
+func (q *queue) idle() bool {
+	return len(q.deliveries) == 0 && len(q.poller.underWay) == 0 && q.cleanups == 0
+}
+
+func (q *queue) stopped() bool {
+	return q.stop.begun() && (q.idle() || !q.now.Before(q.stop.deadline.Add(settleGrace)))
+}
+
+// finishStop waits for the queue's tasks, and says what the stop left undone.
+func (q *queue) finishStop() error {
+	q.vitals.busySince.clear()
+	q.vitals.pollingSince.clear()
+	q.clearLoad()
+	// Otherwise a task is stuck in the user's code, and waiting would hang the stop.
+	if q.idle() {
+		q.tasks.Wait()
+	}
+
+	var errs []error
+	if n := q.stop.cutShort; n > 0 {
+		errs = append(errs, fmt.Errorf("consumer: queue %s: %w after %v, and the handlers of %d messages were cancelled",
+			q.ref.Name, ErrDrainTimeout, q.drainTimeout, n))
+	}
+	if n := q.stop.unsettled + len(q.deliveries); n > 0 {
+		errs = append(errs, fmt.Errorf("consumer: queue %s: %d messages were neither deleted nor released, and will return when their leases end",
+			q.ref.Name, n))
+	}
+	if n := len(q.poller.underWay); n > 0 {
+		errs = append(errs, fmt.Errorf("consumer: queue %s: %d polls did not return", q.ref.Name, n))
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,117 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sqsbreaker/sqsbreaker/breaker"
+)
+
+// A verdict is what a run decided for one message.
+type verdict struct {
+	outcome Outcome
+	err     error
+	delay   time.Duration // negative unless the handler chose one
+	cleanUp func(context.Context) error
+}
+
+// judge reads a handler's error. cause is why its context ended, if it did.
+func judge(err, cause error) verdict {
+	v := verdict{outcome: Failed, err: err, delay: -1}
+	if err == nil {
+		v.outcome = Succeeded
+		return v
+	}
+	if d := findDirective(err, false); d != nil {
+		v.outcome = d.outcome
+		if d.outcome == Failed || d.outcome == Snoozed {
+			v.delay = d.delay
+		}
+	}
+	// Neither of these is the message's fault, so no wrapper may drop it for them.
+	interrupted := errors.Is(cause, ErrLeaseLost) || errors.Is(cause, ErrDrainTimeout)
+	if interrupted && (v.outcome == Failed || errors.Is(err, context.Canceled) || errors.Is(err, cause)) {
+		v.outcome = Cancelled
+	} else if errors.Is(err, breaker.ErrOpen) {
+		v.outcome = Refused
+	}
+	return v
+}
+
+// findDirective is errors.As, except that a Discard does not speak for the other
+// errors that it was joined with.
+func findDirective(err error, joined bool) *directive {
+	switch err := err.(type) { //nolint:errorlint // this is the walk that errors.As would do
+	case *directive:
+		if joined && err.outcome == Discarded {
+			return nil
+		}
+		return err
+	case interface{ Unwrap() error }:
+		return findDirective(err.Unwrap(), joined)
+	case interface{ Unwrap() []error }:
+		parts := err.Unwrap()
+		for _, part := range parts {
+			if d := findDirective(part, joined || len(parts) > 1); d != nil {
+				return d
+			}
+		}
+	}
+	return nil
+}
+
+// count is what the breaker is told of a run. One success shows that the
+// dependency works, whatever became of the rest of a batch.
+func (c *circuit) count(attempts []attempt, verdicts []verdict) (breaker.Outcome, error) {
+	outcome, cause := breaker.Ignored, error(nil)
+	for i, v := range verdicts {
+		if !attempts[i].reached {
+			continue
+		}
+		switch c.countOne(v) {
+		case breaker.Success:
+			return breaker.Success, nil
+		case breaker.Failure:
+			outcome, cause = breaker.Failure, v.err
+		}
+	}
+	return outcome, cause
+}
+
+func (c *circuit) countOne(v verdict) breaker.Outcome {
+	if v.outcome == Succeeded {
+		return breaker.Success
+	}
+	if v.outcome == Cancelled || errors.Is(v.err, errBlameless) {
+		return breaker.Ignored
+	}
+	if c.classify != nil {
+		if outcome := c.classify(v.err); outcome != breaker.Default {
+			return outcome
+		}
+	}
+	if v.outcome == Failed {
+		return breaker.Failure
+	}
+	return breaker.Ignored
+}
+
+// split gives each of a batch's n messages its share of the handler's error.
+func split(err error, n int) []error {
+	// A BatchError that was joined with another error does not speak for that one.
+	for inner := err; inner != nil; inner = errors.Unwrap(inner) {
+		each, ok := inner.(BatchError) //nolint:errorlint // errors.As would look inside joins
+		if !ok {
+			continue
+		}
+		if len(each) == n {
+			return each
+		}
+		err = fmt.Errorf("the BatchError has %d results for %d messages", len(each), n)
+		break
+	}
+	return slices.Repeat([]error{err}, n)
+}
