@@ -51,7 +51,7 @@ func (a *announcer) observe(v *view) {
 		if !v.local {
 			t.Reason = "the fleet's state applies"
 		}
-		if n := len(v.changes); n > 0 && v.changes[n-1].To == state && (after == 0 || state != Closed) {
+		if n := len(v.changes); n > 0 && after == 0 && v.changes[n-1].To == state {
 			t = v.changes[n-1]
 		}
 		a.announce(v, state, t)

@@ -64,27 +64,35 @@ func (b *Breaker) Do(ctx context.Context, fn func(context.Context) error) error 
 	if err != nil {
 		return err
 	}
+	defer t.awaitRecord()
 	if t.probe {
-		// A probe that hangs would keep the whole fleet waiting.
-		stop := context.AfterFunc(ctx, func() {
-			if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-				t.Done(b.classify(ctx, ctx.Err()), ctx.Err())
-			}
-		})
-		defer stop()
+		defer b.endAtDeadline(ctx, t)()
 	}
 
 	outcome, cause := Failure, errPanicked // these stand unless fn returns
-	defer func() {
-		t.Done(outcome, cause)
-		t.awaitRecord()
-	}()
+	defer func() { t.Done(outcome, cause) }()
 	err = fn(t.Context(ctx))
 	outcome, cause = b.classify(ctx, err), err
 	return err
 }
 
 var errPanicked = errors.New("the call panicked")
+
+// endAtDeadline keeps a probe that ignores its context from holding up the whole fleet.
+func (b *Breaker) endAtDeadline(ctx context.Context, t *Ticket) (stop func()) {
+	ended := make(chan struct{})
+	cancel := context.AfterFunc(ctx, func() {
+		defer close(ended)
+		if err := ctx.Err(); errors.Is(err, context.DeadlineExceeded) {
+			t.Done(b.classify(ctx, err), err)
+		}
+	})
+	return func() {
+		if !cancel() {
+			<-ended
+		}
+	}
+}
 
 func (b *Breaker) classify(ctx context.Context, err error) Outcome {
 	switch {

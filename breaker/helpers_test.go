@@ -249,3 +249,5 @@ func (h *tap) ProcessHook(send redis.ProcessHook) redis.ProcessHook {
 		return send(ctx, cmd)
 	}
 }
+
+func textOf(err error) string { return fmt.Sprint(err) }

@@ -37,11 +37,12 @@ type link struct {
 
 // round is one shared call.
 type round struct {
-	outcomes []run
-	waiting  int  // admissions; after the call, those that have not collected their answer
-	awaited  bool // somebody waits for it
-	urgent   bool // it carries an outcome that may change the state
-	renews   bool
+	outcomes  []run
+	waiting   int  // admissions; after the call, those that have not collected their answer
+	awaited   bool // somebody waits for it
+	urgent    bool // it carries an outcome that may change the state
+	endsProbe bool
+	renews    bool
 
 	done    chan struct{}
 	view    view
@@ -118,11 +119,9 @@ func (l *link) report(result run, probe bool) *round {
 		r.outcomes = r.outcomes[:n]
 	}
 	r.outcomes = append(r.outcomes, result)
-	if probe {
-		if l.held == result.generation {
-			l.hold(0)
-		}
-		l.b.local.wake()
+	r.endsProbe = r.endsProbe || probe
+	if probe && l.held == result.generation {
+		l.hold(0)
 	}
 	if !urgent {
 		return nil
@@ -187,6 +186,9 @@ func (l *link) run() {
 		} else {
 			l.send(r)
 			l.returnUnwantedProbe(r)
+		}
+		if r.endsProbe {
+			l.b.local.wake()
 		}
 		close(r.done)
 	}
