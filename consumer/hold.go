@@ -16,6 +16,7 @@ const (
 
 // holding is what a queue knows of its own ability to make copies.
 type holding struct {
+	requeuesFail       bool // until one works again
 	requeuePausedUntil time.Time
 	warnedDenied       bool
 	deadLettersFail    bool
@@ -48,14 +49,14 @@ func (q *queue) requeueFailed(d *delivery, err error) {
 	h := &q.holding
 	switch {
 	case sqsx.IsDenied(err):
-		h.requeuePausedUntil = q.now.Add(deniedRequeuePause)
+		h.requeuesFail, h.requeuePausedUntil = true, q.now.Add(deniedRequeuePause)
 		if !h.warnedDenied {
 			h.warnedDenied = true
 			q.log.warn("requeue is denied, so each stop costs waiting messages a receive, and polling pauses at MaxHeld; "+
 				"allow sqs:SendMessage on this queue (and kms:GenerateDataKey if it uses KMS), or set DisableRequeue", nil, "error", err)
 		}
 	case sqsx.IsTransient(err):
-		h.requeuePausedUntil = q.now.Add(requeuePause)
+		h.requeuesFail, h.requeuePausedUntil = true, q.now.Add(requeuePause)
 		q.log.warn("cannot requeue messages for now, so they are held", nil, "error", err)
 	default:
 		d.uncopyable = true
@@ -112,6 +113,9 @@ func (q *queue) waiting() amount {
 
 func (q *queue) pastBound() bool {
 	waiting := q.waiting()
+	if q.holding.requeuesFail { // polling stops at the bound, so that is where to try again
+		waiting = waiting.plus(amount{1, 1})
+	}
 	return waiting.count > q.MaxHeld || waiting.bytes > q.MaxHeldBytes
 }
 
@@ -142,7 +146,9 @@ func (q *queue) room() int {
 		held = held.plus(w.held())
 	}
 	fixed := q.waiting()
-	if q.canRequeue() && !q.pastBound() {
+	if q.holding.requeuesFail {
+		fixed = fixed.plus(q.stages[settling]) // copies that will probably come back
+	} else if q.canRequeue() && !q.pastBound() {
 		fixed = fixed.minus(held) // shed makes way for what arrives
 	}
 	if fixed.count < q.MaxHeld && fixed.bytes < q.MaxHeldBytes {
@@ -150,7 +156,7 @@ func (q *queue) room() int {
 		fit := float64(q.MaxHeldBytes-fixed.bytes) / 2 / max(q.poller.size, 1)
 		return min(q.MaxHeld-fixed.count, max(int(fit), 1))
 	}
-	if held.count > 0 && !q.canRequeue() {
+	if held.count > 0 && (!q.canRequeue() || held.count > q.MaxHeld) {
 		q.reached(q.holding.requeuePausedUntil)
 		q.log.error("polling is paused: the hold bound is reached and held messages cannot be requeued, so healthy workers wait too; "+
 			"raise MaxHeld, allow requeue, or give the blocked worker a queue of its own", nil, "held", held.count)

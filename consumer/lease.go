@@ -52,6 +52,18 @@ func extension(usual, waited time.Duration) time.Duration {
 	return max(usual, min(2*waited, longestHold).Truncate(time.Second))
 }
 
+// waitingSince counts the whole outage for a held message: one that joins a long
+// outage will probably wait long too.
+func (d *delivery) waitingSince() time.Time {
+	if d.group != nil {
+		d = d.group.members[0]
+	}
+	if l := d.line; l != nil && l.state != flowing && l.shutAt.Before(d.lease.receivedAt) {
+		return l.shutAt
+	}
+	return d.lease.receivedAt
+}
+
 // shortenLease puts a message that starts after a long wait back on the queue's timeout.
 func (q *queue) shortenLease(d *delivery) {
 	if soon := q.now.Add(shortenAfter); d.lease.lengthened && soon.Before(d.lease.renewAt) {
@@ -116,6 +128,8 @@ func (q *queue) tend(d *delivery) {
 		q.enqueue(d)
 	case d.stage == settling && !d.busy && passed(d.settlement.retryAt):
 		q.send(d)
+	case d.stage == queued && d.line.state == shut:
+		q.rescue(d) // in case copies were failing when it arrived
 	}
 }
 
@@ -126,7 +140,7 @@ func (q *queue) renew(deliveries []*delivery) {
 		l := &d.lease
 		lengths[i] = q.leaseTime
 		if d.stage.waits() {
-			lengths[i] = extension(q.leaseTime, q.now.Sub(l.receivedAt))
+			lengths[i] = extension(q.leaseTime, q.now.Sub(d.waitingSince()))
 		}
 		lengths[i] = min(lengths[i], l.allowed(q.now))
 		// Until the reply comes, assume the worst of the old lease and the new.

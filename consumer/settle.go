@@ -207,6 +207,7 @@ func (q *queue) copied(d *delivery, err error) {
 	s := d.settlement
 	switch {
 	case err == nil && s.step == stepRequeue:
+		q.holding.requeuesFail = false
 		q.emitFor(d, EventRequeued, nil)
 		q.settle(d, settlement{step: stepDelete})
 	case err == nil:

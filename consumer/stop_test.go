@@ -1,0 +1,102 @@
+package consumer_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/sqsbreaker/sqsbreaker/breaker"
+	"github.com/sqsbreaker/sqsbreaker/consumer"
+	"github.com/sqsbreaker/sqsbreaker/internal/fakesqs"
+)
+
+func TestAStopUnderLoadLeavesNothingHiddenOrToRunTwice(t *testing.T) {
+	for _, queue := range []fakesqs.QueueConfig{standardQueue, fifoQueue} {
+		t.Run(queue.Name, func(t *testing.T) {
+			queue.Visibility = time.Minute
+			inWorld(t, queue, func(w *world) {
+				w.sendGroups("", 50, 20)
+				worker := consumer.Worker{Handler: w.takes(20 * time.Millisecond), Breaker: quickBreaker()}
+				p := w.start(worker)
+				w.pass(505 * time.Millisecond)
+				w.mustStop(p)
+
+				between(w, "runs", len(w.allRuns()), 100, 400)
+				equal(w, "depth", w.queue.Depth(), fakesqs.Depth{Visible: 1000 - len(w.allRuns())})
+				equal(w, "polls left behind", w.sqs.Polling(), 0)
+				w.start(worker)
+				w.pass(10 * time.Second)
+				w.expectAllDoneOnce(1000)
+			})
+		})
+	}
+}
+
+func TestAStopWaitsForItsPollAndHandsBackWhatItBrings(t *testing.T) {
+	inWorld(t, standardQueue, func(w *world) {
+		p := w.start(consumer.Worker{Handler: w.returns(nil)})
+		w.pass(time.Second)
+		time.AfterFunc(time.Second, func() { w.send("", "late") })
+		w.mustStop(p)
+		equal(w, "runs", len(w.allRuns()), 0)
+		equal(w, "depth", w.queue.Depth(), fakesqs.Depth{Visible: 1})
+		equal(w, "polls left behind", w.sqs.Polling(), 0)
+	})
+}
+
+func TestRunningHandlersKeepTheirContextAndLeaseThroughAStop(t *testing.T) {
+	inWorld(t, standardQueue, func(w *world) {
+		w.send("", "a")
+		p := w.start(consumer.Worker{Handler: w.takes(20 * time.Second)})
+		w.pass(time.Second)
+		w.start(consumer.Worker{Handler: w.returns(nil)})
+		w.mustStop(p)
+		w.expectAllDoneOnce(1)
+	})
+}
+
+func TestTheDrainTimeoutCancelsAndReleases(t *testing.T) {
+	queue := fakesqs.QueueConfig{Name: "orders", Visibility: time.Hour, MaxReceiveCount: 1}
+	inWorld(t, queue, func(w *world) {
+		w.send("", "a")
+		p := w.start(consumer.Worker{Handler: w.takes(10 * time.Minute), Breaker: &breaker.Config{FailureLimit: 1}})
+		w.pass(time.Second)
+		began := time.Now()
+		equal(w, "Run returns ErrDrainTimeout", errors.Is(p.stop(), consumer.ErrDrainTimeout), true)
+		between(w, "length of the stop", time.Since(began), 25*time.Second, 26*time.Second)
+		equal(w, "breaker", w.state("orders/"), breaker.Closed)
+
+		w.start(consumer.Worker{Handler: w.returns(nil)})
+		w.pass(time.Second)
+		w.expectAllDoneOnce(1)
+	})
+}
+
+func TestAHandlerThatIgnoresItsContextCannotHangTheStop(t *testing.T) {
+	inWorld(t, standardQueue, func(w *world) {
+		w.send("", "a")
+		stuck := make(chan struct{})
+		defer close(stuck)
+		p := w.start(consumer.Worker{Handler: func(context.Context, *consumer.Message) error {
+			<-stuck
+			return nil
+		}})
+		w.pass(time.Second)
+		began := time.Now()
+		equal(w, "Run returns ErrDrainTimeout", errors.Is(p.stop(), consumer.ErrDrainTimeout), true)
+		between(w, "length of the stop", time.Since(began), 25*time.Second, 29*time.Second)
+	})
+}
+
+func TestAStopThatCannotDeleteSaysSo(t *testing.T) {
+	inWorld(t, standardQueue, func(w *world) {
+		w.failing(fakesqs.Fault{Code: "InternalError"}, "DeleteMessageBatch")
+		w.send("", "a")
+		p := w.start(consumer.Worker{Handler: w.returns(nil)})
+		w.pass(time.Second)
+		if p.stop() == nil {
+			w.Error("Run returned nil")
+		}
+	})
+}
