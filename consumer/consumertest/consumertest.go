@@ -1,0 +1,136 @@
+// Package consumertest runs your workers on the real consumer, with an embedded
+// SQS, in-memory breakers and the virtual time of [testing/synctest]. A test of
+// an hour's outage needs no servers and takes milliseconds.
+//
+//	synctest.Test(t, func(t *testing.T) {
+//		h := consumertest.Start(t, app.ConsumerConfig())
+//		h.Send(consumer.Message{Type: "charge", Body: []byte(`{"cents": 500}`)})
+//		h.Advance(time.Hour)
+//		if dead := h.DeadLetters("orders"); len(dead) > 0 {
+//			t.Errorf("dead-lettered: %s", dead[0].Body)
+//		}
+//	})
+package consumertest
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+
+	"github.com/sqsbreaker/sqsbreaker/breaker"
+	"github.com/sqsbreaker/sqsbreaker/consumer"
+	"github.com/sqsbreaker/sqsbreaker/internal/fakesqs"
+)
+
+// A Harness is one running consumer and its queues. Its methods fail the test
+// when they cannot do their job, so call them from the test's own goroutine.
+type Harness struct {
+	t      testing.TB
+	server *fakesqs.Server
+	client *sqs.Client
+	store  *breaker.Store
+	queues []string // the bare names of those consumed
+
+	mu     sync.Mutex
+	runs   []consumer.Event
+	states map[string]breaker.State
+}
+
+// Start runs a consumer until the test ends, and fails the test if it does not
+// start or does not stop cleanly. Call it inside [synctest.Test].
+//
+// It replaces cfg.SQS and cfg.Store, so a production configuration reaches no
+// server, and logs to the test unless cfg has a Logger. It makes every queue
+// that cfg names, as a zero [Queue] describes unless queues says otherwise.
+func Start(t testing.TB, cfg consumer.Config, queues ...Queue) *Harness {
+	t.Helper()
+	synctest.Wait() // panics outside a bubble, before there is anything to clean up
+
+	h := &Harness{t: t, server: fakesqs.New(), store: breaker.NewMemoryStore(), states: map[string]breaker.State{}}
+	t.Cleanup(h.server.Close)
+	h.client = h.server.Client()
+
+	cfg.SQS, cfg.Store = h.client, h.store
+	cfg.Queues = h.createQueues(cfg.Queues, queues)
+	if cfg.Logger == nil {
+		cfg.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
+	}
+	onEvent := cfg.OnEvent
+	cfg.OnEvent = func(e consumer.Event) {
+		h.record(e)
+		if onEvent != nil {
+			onEvent(e)
+		}
+	}
+	c, err := consumer.New(cfg)
+	if err != nil {
+		t.Fatalf("consumertest: %v", err)
+	}
+
+	ctx, stop := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		if err := c.Run(ctx); err != nil {
+			t.Errorf("consumertest: %v", err)
+		}
+	})
+	t.Cleanup(func() {
+		stop()
+		running.Wait()
+	})
+	synctest.Wait()
+	return h
+}
+
+func (h *Harness) record(e consumer.Event) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch e.Kind {
+	case consumer.EventHandled:
+		h.runs = append(h.runs, e)
+	case consumer.EventBreaker:
+		h.states[e.Breaker] = e.State
+	}
+}
+
+// Advance lets d of virtual time pass, and returns once the consumer has done
+// all that was due.
+func (h *Harness) Advance(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+// Runs returns a [consumer.EventHandled] for each handler run so far, in the
+// order that they ended.
+func (h *Harness) Runs() []consumer.Event {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Clone(h.runs)
+}
+
+// State returns the state of a worker's breaker, whose name is "queue/type"
+// unless its configuration gives another.
+func (h *Harness) State(name string) breaker.State {
+	h.t.Helper()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	state, ok := h.states[name]
+	if !ok {
+		h.t.Fatalf("consumertest: no worker has a breaker named %q; the names are %q", name, slices.Sorted(maps.Keys(h.states)))
+	}
+	return state
+}
+
+// SQS returns a client of the embedded SQS, for a publisher or for code that
+// sends messages by itself.
+func (h *Harness) SQS() *sqs.Client { return h.client }
+
+// Store returns the consumer's breaker store, for operator orders.
+func (h *Harness) Store() *breaker.Store { return h.store }

@@ -1,0 +1,88 @@
+package consumertest
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/sqsbreaker/sqsbreaker/consumer"
+	"github.com/sqsbreaker/sqsbreaker/internal/fakesqs"
+	"github.com/sqsbreaker/sqsbreaker/internal/sqsx"
+)
+
+const defaultMaxReceiveCount = 10
+
+// Queue describes how a queue is set up in SQS.
+type Queue struct {
+	// Name is the queue's name, URL or ARN. It is required, and makes a FIFO
+	// queue if it ends in ".fifo". The consumer need not consume the queue.
+	Name string
+	// VisibilityTimeout is in whole seconds. Default: 30 s.
+	VisibilityTimeout time.Duration
+	// MaxReceiveCount is that of the redrive policy, whose dead-letter queue is
+	// NAME-dlq or NAME-dlq.fifo. Negative means no policy. Default: 10.
+	MaxReceiveCount int
+
+	_ [0]func()
+}
+
+// createQueues makes all the queues, and returns consumed with bare names in
+// place of URLs and ARNs, whose accounts and regions do not exist here.
+func (h *Harness) createQueues(consumed []consumer.Queue, described []Queue) []consumer.Queue {
+	h.t.Helper()
+	for _, q := range described {
+		h.create(q)
+	}
+	ensure := func(q Queue) string {
+		h.t.Helper()
+		name := h.bareName(q.Name)
+		if h.server.Queue(name) == nil {
+			h.create(q)
+		}
+		return name
+	}
+
+	consumed = slices.Clone(consumed)
+	for i := range consumed {
+		q := &consumed[i]
+		q.Name = ensure(Queue{Name: q.Name})
+		h.queues = append(h.queues, q.Name)
+		q.Workers = slices.Clone(q.Workers)
+		for j := range q.Workers {
+			if w := &q.Workers[j]; w.DeadLetterQueue != "" {
+				w.DeadLetterQueue = ensure(Queue{Name: w.DeadLetterQueue, MaxReceiveCount: -1})
+			}
+		}
+	}
+	return consumed
+}
+
+func (h *Harness) create(q Queue) {
+	h.t.Helper()
+	if v := q.VisibilityTimeout; v < 0 || v > sqsx.MaxVisibility || v%time.Second != 0 {
+		h.t.Fatalf("consumertest: queue %s: VisibilityTimeout is %s, but SQS takes whole seconds up to 12 hours", q.Name, v)
+	}
+	h.server.CreateQueue(fakesqs.QueueConfig{
+		Name:            h.bareName(q.Name),
+		Visibility:      q.VisibilityTimeout,
+		MaxReceiveCount: cmp.Or(q.MaxReceiveCount, defaultMaxReceiveCount),
+	})
+}
+
+func (h *Harness) bareName(queue string) string {
+	h.t.Helper()
+	ref, err := sqsx.ParseRef(queue)
+	if err != nil {
+		h.t.Fatalf("consumertest: %v", err)
+	}
+	return ref.Name
+}
+
+func (h *Harness) queue(name string) *fakesqs.Queue {
+	h.t.Helper()
+	q := h.server.Queue(h.bareName(name))
+	if q == nil {
+		h.t.Fatalf("consumertest: there is no queue %q; the consumer has %q", name, h.queues)
+	}
+	return q
+}
