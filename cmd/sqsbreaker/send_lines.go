@@ -1,0 +1,190 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"unicode/utf8"
+
+	"github.com/sqsbreaker/sqsbreaker/consumer"
+)
+
+const (
+	// A chunk is what one Publish gets. It bounds memory, and the wait after an interrupt.
+	chunkMessages = 160
+	chunkBytes    = 16 << 20
+	maxBadLines   = 10
+)
+
+var (
+	errEnoughBadLines = errors.New("there may be more")
+	arrayOfObjects    = regexp.MustCompile(`^\[\s*\{`)
+)
+
+func (c *sendCmd) sendLines(ctx context.Context, a *app, publisher *consumer.Publisher) error {
+	input := a.stdin
+	if c.File != "" && c.File != "-" {
+		file, err := os.Open(c.File)
+		if err != nil {
+			return usagef("%w", err)
+		}
+		defer file.Close()
+		input = file
+	}
+	if c.Lines == nil {
+		c.Lines = lineSet{{1, noEnd}}
+	}
+
+	// What is sent is a copy of what was checked: a pipe can be read only once, and a file can change.
+	checked, err := os.CreateTemp("", "sqsbreaker-send-")
+	if err != nil {
+		return fmt.Errorf("making a temporary copy of the input: %w", err)
+	}
+	defer checked.Close()
+	if os.Remove(checked.Name()) != nil { // where an open file cannot be removed
+		a.closers = append(a.closers, func() { _ = os.Remove(checked.Name()) })
+	}
+
+	reader := interruptible(ctx, input)
+	defer reader.Close()
+	total, err := c.check(io.TeeReader(reader, checked), publisher)
+	if err != nil {
+		return errors.Join(errors.New("nothing was sent"), err)
+	}
+	if _, err := checked.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+
+	update, end := a.progress("Sending to " + c.Queue.Name)
+	s := &lineSender{publisher: publisher, onProgress: func(sent int) { update(sent, total) }}
+	err = s.send(ctx, c, checked)
+	end()
+
+	result := sendJSON{Queue: c.Queue.Name, Sent: s.sent}
+	if err != nil {
+		result.UnsentLines = s.unsent(c.Lines).String()
+		err = fmt.Errorf("%w\nTo send the rest, repeat the command with --lines %s", err, result.UnsentLines)
+	}
+	return errors.Join(err, a.print(result, result.write))
+}
+
+// interruptible ends a read of a silent pipe or a terminal when ctx ends.
+func interruptible(ctx context.Context, input io.Reader) io.ReadCloser {
+	reader, writer := io.Pipe()
+	context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })
+	go func() {
+		_, err := io.Copy(writer, input)
+		writer.CloseWithError(err)
+	}()
+	return reader
+}
+
+// check counts the messages, or names the bad lines.
+func (c *sendCmd) check(input io.Reader, publisher *consumer.Publisher) (total int, err error) {
+	var bad []error
+	var isArray bool
+	err = eachLine(input, func(number int, line []byte) error {
+		if !c.Lines.has(number) {
+			return nil
+		}
+		total++
+		isArray = arrayOfObjects.Match(line)
+		if err := c.checkLine(line, publisher); err != nil {
+			bad = append(bad, usagef("line %d: %w", number, err))
+		}
+		if len(bad) == maxBadLines {
+			return errEnoughBadLines
+		}
+		return nil
+	})
+	if len(bad) == 0 && total == 1 && isArray {
+		return 0, usagef("the input is one JSON array, not JSON Lines: split it with jq -c '.[]', or give it as the body of one message")
+	}
+	return total, errors.Join(append(bad, err)...)
+}
+
+func (c *sendCmd) checkLine(line []byte, publisher *consumer.Publisher) error {
+	if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+		return errors.New("it is not UTF-8 text; save the file as UTF-8")
+	}
+	if err := json.Unmarshal(line, new(json.RawMessage)); err != nil {
+		return fmt.Errorf("it is not one whole JSON value: %w", err)
+	}
+	m, err := c.message(line)
+	if err != nil {
+		return err
+	}
+	return wouldRefuse(publisher, m)
+}
+
+// A lineSender publishes lines in chunks, and stops after one in which any failed.
+type lineSender struct {
+	publisher  *consumer.Publisher
+	onProgress func(sent int)
+
+	chunk   []consumer.Outgoing
+	numbers []int // the line of each message in the chunk
+	bytes   int
+
+	sent    int
+	failed  lineSet
+	through int // the last line that was offered to SQS
+	atEnd   bool
+}
+
+func (s *lineSender) send(ctx context.Context, c *sendCmd, input io.Reader) error {
+	err := eachLine(input, func(number int, line []byte) error {
+		if !c.Lines.has(number) {
+			return nil
+		}
+		if len(s.chunk) == chunkMessages || s.bytes >= chunkBytes {
+			if err := s.flush(ctx); err != nil {
+				return err
+			}
+		}
+		m, err := c.message(bytes.Clone(line))
+		s.chunk, s.numbers, s.bytes = append(s.chunk, m), append(s.numbers, number), s.bytes+len(line)
+		return err
+	})
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return err
+	}
+	s.atEnd = true
+	return s.flush(context.WithoutCancel(ctx))
+}
+
+func (s *lineSender) flush(ctx context.Context) (err error) {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	// An abandoned call might still be carried out, and the count would be wrong.
+	results, _ := s.publisher.Publish(context.WithoutCancel(ctx), s.chunk...)
+	for i, result := range results {
+		if s.through = s.numbers[i]; result.Err == nil {
+			s.sent++
+			continue
+		}
+		s.failed.add(s.through, s.through)
+		err = cmp.Or(err, fmt.Errorf("line %d: %w", s.through, result.Err))
+	}
+	s.chunk, s.numbers, s.bytes = nil, nil, 0
+	s.onProgress(s.sent)
+	return err
+}
+
+// unsent is those of the wanted lines that SQS has not confirmed.
+func (s *lineSender) unsent(wanted lineSet) lineSet {
+	rest := s.failed
+	for _, r := range wanted {
+		if r.last > s.through && !s.atEnd {
+			rest.add(max(r.first, s.through+1), r.last)
+		}
+	}
+	return rest
+}

@@ -1,0 +1,160 @@
+package deadletter
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sqsbreaker/sqsbreaker/internal/sqsx"
+)
+
+const (
+	// lease is the longest that a killed command leaves a message hidden.
+	lease         = 2 * time.Minute
+	parallelCalls = 16
+)
+
+// A hold keeps received messages invisible, so that the next receive brings others.
+type hold struct {
+	q    *Queue
+	stop func()
+
+	mu       sync.Mutex
+	receipts map[string]receipt // by SQS's message id
+}
+
+type receipt struct{ handle, group string }
+
+func (q *Queue) startHold(ctx context.Context) *hold {
+	h := &hold{q: q, receipts: make(map[string]receipt)}
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var renewing sync.WaitGroup
+	renewing.Go(func() {
+		for ticks := time.Tick(lease / 3); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticks:
+				// If this fails the messages come round again, and add knows them.
+				_ = h.setVisibility(ctx, lease)
+			}
+		}
+	})
+	h.stop = func() { cancel(); renewing.Wait() }
+	return h
+}
+
+// add holds m, and reports whether it is new.
+func (h *hold) add(m *types.Message) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	_, known := h.receipts[aws.ToString(m.MessageId)]
+	h.receipts[aws.ToString(m.MessageId)] = receipt{aws.ToString(m.ReceiptHandle), m.Attributes["MessageGroupId"]}
+	return !known
+}
+
+func (h *hold) snapshot() []receipt {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Collect(maps.Values(h.receipts))
+}
+
+func (h *hold) size() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.receipts)
+}
+
+func (h *hold) groups() int {
+	groups := make(map[string]bool)
+	for _, r := range h.snapshot() {
+		groups[r.group] = true
+	}
+	return len(groups)
+}
+
+// delete removes up to ten held messages from the queue, and returns the result of each.
+func (h *hold) delete(ctx context.Context, messages []*types.Message) []error {
+	h.mu.Lock()
+	// A message that was delivered twice answers only to its latest handle.
+	handles := collect(messages, func(m *types.Message) string { return h.receipts[aws.ToString(m.MessageId)].handle })
+	h.mu.Unlock()
+
+	results, _ := carryOut(ctx, len(handles), func(ctx context.Context, ids []int) ([]*string, []types.BatchResultErrorEntry, error) {
+		out, err := h.q.client.DeleteMessageBatch(ctx, &sqs.DeleteMessageBatchInput{
+			QueueUrl: &h.q.queue.URL,
+			Entries: collect(ids, func(i int) types.DeleteMessageBatchRequestEntry {
+				return types.DeleteMessageBatchRequestEntry{Id: entryID(i), ReceiptHandle: &handles[i]}
+			}),
+		})
+		if err != nil {
+			return nil, nil, err
+		}
+		return collect(out.Successful, func(e types.DeleteMessageBatchResultEntry) *string { return e.Id }), out.Failed, nil
+	})
+
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for i, m := range messages {
+		if results[i] == nil {
+			delete(h.receipts, aws.ToString(m.MessageId))
+		}
+	}
+	return results
+}
+
+// release ends the hold, and makes every message visible again.
+func (h *hold) release(ctx context.Context) error {
+	h.stop() // so that no renewal lands after the release
+	if err := h.setVisibility(context.WithoutCancel(ctx), 0); err != nil {
+		return fmt.Errorf("some messages stay hidden for up to %v, and then return by themselves: %w",
+			lease, explain(err, "releasing them in", h.q.Name, "sqs:ChangeMessageVisibility"))
+	}
+	return nil
+}
+
+// setVisibility goes on past a message that SQS refuses, but not past a call that fails.
+func (h *hold) setVisibility(ctx context.Context, d time.Duration) error {
+	batches := slices.Collect(slices.Chunk(h.snapshot(), sqsx.MaxBatch))
+	refusals := make([]error, len(batches))
+	calls, ctx := errgroup.WithContext(ctx)
+	calls.SetLimit(parallelCalls)
+	for n, batch := range batches {
+		calls.Go(func() error {
+			if ctx.Err() != nil {
+				return nil
+			}
+			results, err := carryOut(ctx, len(batch), h.visibilityCall(batch, d))
+			refusals[n] = cmp.Or(results...)
+			return err
+		})
+	}
+	if err := calls.Wait(); err != nil {
+		return err
+	}
+	return cmp.Or(refusals...)
+}
+
+func (h *hold) visibilityCall(batch []receipt, d time.Duration) batchCall {
+	return func(ctx context.Context, ids []int) ([]*string, []types.BatchResultErrorEntry, error) {
+		out, err := h.q.client.ChangeMessageVisibilityBatch(ctx, &sqs.ChangeMessageVisibilityBatchInput{
+			QueueUrl: &h.q.queue.URL,
+			Entries: collect(ids, func(i int) types.ChangeMessageVisibilityBatchRequestEntry {
+				return types.ChangeMessageVisibilityBatchRequestEntry{Id: entryID(i), ReceiptHandle: &batch[i].handle, VisibilityTimeout: sqsx.Seconds(d)}
+			}),
+		})
+		if err != nil {
+			return nil, nil, err
+		}
+		return collect(out.Successful, func(e types.ChangeMessageVisibilityBatchResultEntry) *string { return e.Id }), out.Failed, nil
+	}
+}

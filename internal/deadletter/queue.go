@@ -1,0 +1,144 @@
+// Package deadletter lists the messages of a dead-letter queue, and sends them back.
+package deadletter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+
+	"github.com/sqsbreaker/sqsbreaker/internal/sqsx"
+)
+
+const callTimeout = 15 * time.Second
+
+// Target is how an operator names a dead-letter queue. One of Queue and From is required.
+type Target struct {
+	// Queue is a source queue, whose dead letters are meant, or else a dead-letter queue.
+	Queue string
+	// From is the dead-letter queue, which makes Queue a source.
+	From string
+	// Force accepts a dead-letter queue that has a redrive policy of its own.
+	Force bool
+}
+
+// Queue is a dead-letter queue, perhaps narrowed to the messages of one source.
+type Queue struct {
+	Name string
+	// Source is the bare name of the source queue that was asked for, if one was.
+	Source string
+
+	client *sqs.Client
+	queue  sqsx.Queue
+	// feeders are the queues whose redrive policy names this one, if SQS would tell.
+	feeders []sqsx.Ref
+	source  sqsx.Ref
+}
+
+// Find resolves a target. It refuses one that could mean two things, and one that
+// may be a live queue, whose messages a listing would hide from its consumers.
+func Find(ctx context.Context, client *sqs.Client, t Target) (*Queue, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+
+	q, err := locate(ctx, client, t)
+	if err != nil {
+		return nil, err
+	}
+	q.Name, q.Source = q.queue.Name, q.source.Name
+	if q.source.Name == q.Name {
+		return nil, fmt.Errorf("%s cannot be its own dead-letter queue: leave out QUEUE or --from", q.Name)
+	}
+	if q.queue.MaxReceiveCount > 0 && !t.Force {
+		return nil, fmt.Errorf("%s has a redrive policy of its own, so reading it can make SQS move its messages on to %s: "+
+			"remove that policy, or add --force", q.Name, q.queue.DeadLetter.Name)
+	}
+	return q, nil
+}
+
+func locate(ctx context.Context, client *sqs.Client, t Target) (*Queue, error) {
+	switch {
+	case t.Queue == "" && t.From == "":
+		return nil, errors.New("name a queue, or its dead-letter queue")
+	case t.Queue == "":
+		return inspectNamed(ctx, client, t.From)
+	}
+
+	named, err := inspectNamed(ctx, client, t.Queue)
+	if err != nil {
+		return nil, err
+	}
+	var q *Queue
+	name, hasPolicy, isFed := named.queue.Name, named.queue.MaxReceiveCount > 0, len(named.feeders) > 0
+	switch {
+	case t.From != "":
+		q, err = inspectNamed(ctx, client, t.From)
+	case hasPolicy && isFed:
+		return nil, fmt.Errorf("%s is a dead-letter queue and also has one: say which to read, with --from %[1]s or --from %s",
+			name, named.queue.DeadLetter.Name)
+	case hasPolicy:
+		q, err = inspect(ctx, client, named.queue.DeadLetter)
+	case isFed:
+		return named, nil
+	default:
+		return nil, fmt.Errorf("%s has no redrive policy, and sqs:ListDeadLetterSourceQueues shows no queue that dead-letters into it: "+
+			"name the dead-letter queue with --from", name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	q.source = named.queue.Ref
+	return q, nil
+}
+
+func inspectNamed(ctx context.Context, client *sqs.Client, name string) (*Queue, error) {
+	ref, err := sqsx.ParseRef(name)
+	if err != nil {
+		return nil, err
+	}
+	return inspect(ctx, client, ref)
+}
+
+func inspect(ctx context.Context, client *sqs.Client, ref sqsx.Ref) (*Queue, error) {
+	described, err := sqsx.Describe(ctx, client, ref)
+	if err != nil {
+		return nil, err
+	}
+	q := &Queue{client: client, queue: described}
+
+	pages := sqs.NewListDeadLetterSourceQueuesPaginator(client,
+		&sqs.ListDeadLetterSourceQueuesInput{QueueUrl: &described.URL, MaxResults: aws.Int32(1000)})
+	for pages.HasMorePages() {
+		page, err := pages.NextPage(ctx)
+		if sqsx.IsDenied(err) {
+			break // most messages name their source anyway
+		} else if err != nil {
+			return nil, fmt.Errorf("listing the sources of queue %s: %w", ref.Name, err)
+		}
+		for _, url := range page.QueueUrls {
+			feeder, err := sqsx.ParseRef(url)
+			if err != nil {
+				return nil, fmt.Errorf("listing the sources of queue %s: %w", ref.Name, err)
+			}
+			q.feeders = append(q.feeders, feeder)
+		}
+	}
+	return q, nil
+}
+
+// steady is the context of a call that an interrupt must not abandon: SQS would
+// carry it out all the same, and we would not know.
+func steady(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
+}
+
+// explain names the permission behind a denial.
+func explain(err error, doing, queue, permission string) error {
+	if sqsx.IsDenied(err) {
+		return fmt.Errorf("%s %s: access denied; allow %s on it: %w", doing, queue, permission, err)
+	}
+	return fmt.Errorf("%s %s: %w", doing, queue, err)
+}

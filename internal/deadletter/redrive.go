@@ -1,0 +1,248 @@
+package deadletter
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+	"golang.org/x/time/rate"
+
+	"github.com/sqsbreaker/sqsbreaker/internal/sqsx"
+)
+
+// RedriveOptions says which letters go where, and how fast.
+type RedriveOptions struct {
+	Selection
+	To        string  // the queue for all of them; empty: each one's source
+	PerSecond float64 // zero: no limit
+	DryRun    bool
+}
+
+// Redriven says what a redrive did, or in a dry run what it would do.
+type Redriven struct {
+	Coverage
+	Sent map[Route]int
+	// Homeless counts selected letters with no queue to go to, by the source that they claim, if any.
+	Homeless map[string]int
+	// Refused counts letters whose copy SQS refused, and those behind them in a FIFO group.
+	Refused int
+	// Duplicated counts letters that were sent but could not be deleted.
+	Duplicated int
+	// NewIDs counts letters that had no room for the attribute that keeps their id.
+	NewIDs int
+}
+
+// A Route is a destination and a worker type.
+type Route struct{ Queue, Type string }
+
+type redrive struct {
+	scan
+	result       Redriven
+	to           sqsx.Ref
+	dryRun       bool
+	limiter      *rate.Limiter
+	urls         map[string]string // by queue name
+	stuck        map[string]bool   // FIFO groups with a refused letter, which none may overtake
+	firstRefusal error
+}
+
+// A parcel is a letter's copy on its way.
+type parcel struct {
+	Letter
+	to     sqsx.Ref
+	entry  types.SendMessageBatchRequestEntry
+	marked bool
+}
+
+// Redrive sends each selected letter back, and deletes it once SQS has confirmed
+// the copy. When ctx ends it finishes the calls under way. The result is valid
+// with an error too.
+func (q *Queue) Redrive(ctx context.Context, o RedriveOptions) (Redriven, error) {
+	r := &redrive{
+		scan:    scan{Queue: q, Selection: o.Selection},
+		result:  Redriven{Sent: make(map[Route]int), Homeless: make(map[string]int)},
+		dryRun:  o.DryRun,
+		limiter: rate.NewLimiter(rate.Inf, sqsx.MaxBatch),
+		urls:    make(map[string]string),
+		stuck:   make(map[string]bool),
+	}
+	if o.PerSecond > 0 {
+		// A batch is at most a tenth of a second's worth, so that a low rate is also an even one.
+		r.limiter = rate.NewLimiter(rate.Limit(o.PerSecond), int(min(max(o.PerSecond/10, 1), sqsx.MaxBatch)))
+	}
+	if o.To != "" {
+		if err := r.setDestination(ctx, o.To); err != nil {
+			return r.result, err
+		}
+	}
+
+	err := r.run(ctx, func(letters []Letter) error { return r.move(ctx, letters) })
+	r.result.Coverage = r.Coverage
+	return r.result, cmp.Or(err, r.firstRefusal)
+}
+
+func (r *redrive) setDestination(ctx context.Context, name string) error {
+	ref, err := sqsx.ParseRef(name)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	to, err := sqsx.Describe(ctx, r.client, ref)
+	if err != nil {
+		return err
+	}
+	if to.URL == r.queue.URL {
+		return fmt.Errorf("%s is the dead-letter queue itself: name another queue with --to", to.Name)
+	}
+	r.to = to.Ref
+	return nil
+}
+
+func (r *redrive) move(ctx context.Context, letters []Letter) error {
+	var parcels []parcel
+	for _, l := range letters {
+		to := cmp.Or(r.to, l.home)
+		if to.Name == "" {
+			r.result.Homeless[l.Source]++
+			continue
+		}
+		origin := sqsx.Origin{Kind: sqsx.Redriven, ID: l.ID, SentAt: l.SentAt.UnixMilli(), Source: to.Name, Type: l.Type}
+		entry, marked := sqsx.Copy(l.message, origin, to.FIFO())
+		parcels = append(parcels, parcel{l, to, entry, marked})
+	}
+
+	for len(parcels) > 0 {
+		var batch []parcel
+		batch, parcels = nextBatch(parcels, r.limiter.Burst())
+		if err := r.deliver(ctx, batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// nextBatch takes what one call can send. That is one message of a FIFO group at
+// most, since SQS may refuse one entry and accept the next.
+func nextBatch(parcels []parcel, limit int) (batch, rest []parcel) {
+	to, bytes, met := parcels[0].to, 0, make(map[string]bool)
+	for _, p := range parcels {
+		size := sqsx.Size(aws.ToString(p.entry.MessageBody), p.entry.MessageAttributes)
+		fits := len(batch) == 0 || len(batch) < limit && bytes+size <= sqsx.MaxBytes
+		if p.to == to && fits && (!to.FIFO() || !met[p.Group]) {
+			batch, bytes = append(batch, p), bytes+size
+		} else {
+			rest = append(rest, p)
+		}
+		met[p.Group] = true
+	}
+	return batch, rest
+}
+
+func (r *redrive) deliver(ctx context.Context, candidates []parcel) error {
+	to := candidates[0].to
+	url, err := r.urlOf(ctx, to)
+	if err != nil {
+		return err
+	}
+	var batch []parcel
+	for _, p := range candidates {
+		switch {
+		case r.dryRun:
+			r.count(p)
+		case to.FIFO() && r.stuck[p.Group]:
+			r.result.Refused++
+		default:
+			batch = append(batch, p)
+		}
+	}
+	if len(batch) == 0 {
+		return nil
+	}
+	if err := r.awaitTurn(ctx, len(batch)); err != nil {
+		return err
+	}
+
+	results, sendErr := carryOut(ctx, len(batch), r.sendCall(url, batch))
+	var sent []*types.Message
+	for i, p := range batch {
+		switch {
+		case results[i] == nil:
+			r.count(p)
+			sent = append(sent, p.message)
+		case sendErr == nil:
+			r.result.Refused++
+			r.stuck[p.Group] = true
+			r.firstRefusal = cmp.Or(r.firstRefusal, explain(results[i], "sending message "+p.ID+" to", to.Name, "sqs:SendMessage"))
+		}
+	}
+	if err := r.remove(ctx, sent); err != nil {
+		return err
+	}
+	if sendErr != nil {
+		return explain(sendErr, "sending to", to.Name, "sqs:SendMessage")
+	}
+	return nil
+}
+
+func (r *redrive) awaitTurn(ctx context.Context, n int) error {
+	// A copy sent before the cutoff could fail, come back, and pass for an old message.
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(time.Until(r.cutoffHere)):
+		return r.limiter.WaitN(ctx, n)
+	}
+}
+
+func (r *redrive) count(p parcel) {
+	r.result.Sent[Route{p.to.Name, p.Type}]++
+	if !p.marked && sqsx.OriginOf(p.message).Kind == "" {
+		r.result.NewIDs++
+	}
+}
+
+func (r *redrive) urlOf(ctx context.Context, ref sqsx.Ref) (url string, err error) {
+	if r.urls[ref.Name] == "" {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		r.urls[ref.Name], err = ref.URL(ctx, r.client)
+	}
+	return r.urls[ref.Name], err
+}
+
+func (r *redrive) sendCall(url string, batch []parcel) batchCall {
+	return func(ctx context.Context, ids []int) ([]*string, []types.BatchResultErrorEntry, error) {
+		out, err := r.client.SendMessageBatch(ctx, &sqs.SendMessageBatchInput{
+			QueueUrl: &url,
+			Entries: collect(ids, func(i int) types.SendMessageBatchRequestEntry {
+				entry := batch[i].entry
+				entry.Id = entryID(i)
+				return entry
+			}),
+		})
+		if err != nil {
+			return nil, nil, err
+		}
+		return collect(out.Successful, func(e types.SendMessageBatchResultEntry) *string { return e.Id }), out.Failed, nil
+	}
+}
+
+// remove deletes letters whose copies are confirmed. A failure ends the redrive,
+// since going on would duplicate more.
+func (r *redrive) remove(ctx context.Context, sent []*types.Message) error {
+	results := r.hold.delete(ctx, sent)
+	for _, err := range results {
+		if err != nil {
+			r.result.Duplicated++
+		}
+	}
+	if err := cmp.Or(results...); err != nil {
+		return explain(err, "deleting from", r.Name, "sqs:DeleteMessage")
+	}
+	return nil
+}

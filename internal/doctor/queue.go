@@ -1,0 +1,142 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+
+	"github.com/sqsbreaker/sqsbreaker/internal/sqsx"
+)
+
+const (
+	maxRetention = 14 * 24 * time.Hour
+	// crowded is most of the 120,000 messages that SQS lets a queue have in flight.
+	crowded = 100_000
+)
+
+// Queue checks a queue, its dead-letter queue, and what the client may do to them.
+func Queue(ctx context.Context, client *sqs.Client, ref sqsx.Ref) []Finding {
+	q, err := describe(ctx, client, ref)
+	if err != nil {
+		return []Finding{{"queue", Problem, err.Error(), lookupFix(err)}}
+	}
+	findings := []Finding{depth(q)}
+	findings = append(findings, permissions(ctx, client, q)...)
+	findings = append(findings, visibility(q), retention(q), redrivePolicy(q))
+	if q.MaxReceiveCount == 0 {
+		return findings
+	}
+
+	dead, err := describe(ctx, client, q.DeadLetter)
+	switch {
+	case sqsx.IsMissing(err):
+		return append(findings, Finding{"dead-letter-queue", Problem, q.DeadLetter.Name + " does not exist",
+			"Create it, or point the redrive policy at a queue that exists."})
+	case err != nil:
+		return append(findings, Finding{"dead-letter-queue", Warning, err.Error(), lookupFix(err)})
+	}
+	return append(findings, deadLetterQueue(q, dead), deadLetterPermission(ctx, client, dead), deadLetterRetention(q, dead))
+}
+
+func describe(ctx context.Context, client *sqs.Client, ref sqsx.Ref) (sqsx.Queue, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return sqsx.Describe(ctx, client, ref)
+}
+
+func lookupFix(err error) string {
+	switch {
+	case sqsx.IsMissing(err):
+		return "Check the name, --region and --profile. SQS also says this of a queue that you may not see."
+	case sqsx.IsDenied(err):
+		return "Allow sqs:GetQueueUrl and sqs:GetQueueAttributes on the queue."
+	case sqsx.IsExpired(err):
+		return "Renew the AWS credentials."
+	}
+	return "Check the AWS credentials, the region, the endpoint, and the network between here and SQS."
+}
+
+func depth(q sqsx.Queue) Finding {
+	detail := fmt.Sprintf("%s has %d waiting, %d in flight and %d delayed", q.Name, q.Visible, q.InFlight, q.Delayed)
+	if q.InFlight >= crowded {
+		return Finding{"queue", Warning, detail + "; at about 120,000 in flight SQS stops delivering",
+			"Lower MaxHeld, run fewer processes, or give the blocked worker a queue of its own."}
+	}
+	return Finding{"queue", OK, detail, ""}
+}
+
+func visibility(q sqsx.Queue) Finding {
+	const check = "visibility"
+	detail, fix := "the timeout is "+span(q.Visibility), setAttribute(q, "VisibilityTimeout=30")
+	switch {
+	case q.Visibility < 5*time.Second:
+		return Finding{check, Warning, detail + ", so one slow heartbeat can run a message twice, and a failing one soon uses up its receives", fix}
+	case q.Visibility > 15*time.Minute:
+		return Finding{check, Warning, detail + ", so a crash hides messages for that long; heartbeats already cover slow handlers", fix}
+	}
+	return Finding{check, OK, detail, ""}
+}
+
+func retention(q sqsx.Queue) Finding {
+	detail := "messages are kept for " + span(q.Retention)
+	if q.Retention >= 24*time.Hour {
+		return Finding{"retention", OK, detail, ""}
+	}
+	level := Warning
+	if q.Retention < time.Hour {
+		level = Problem
+	}
+	return Finding{"retention", level, detail + "; in a longer outage SQS drops them, and does not dead-letter them",
+		setAttribute(q, "MessageRetentionPeriod=345600")}
+}
+
+func redrivePolicy(q sqsx.Queue) Finding {
+	const check = "redrive-policy"
+	if q.MaxReceiveCount == 0 {
+		return Finding{check, Warning, "there is none, so a message that always fails is retried until retention drops it",
+			"Create a dead-letter queue, and give this queue a RedrivePolicy that names it, with a maxReceiveCount of 5 or more."}
+	}
+	detail := fmt.Sprintf("maxReceiveCount is %d, then a message moves to %s", q.MaxReceiveCount, q.DeadLetter.Name)
+	const fix = "Raise maxReceiveCount in the RedrivePolicy to 5 or more. To allow a worker fewer runs, set its MaxAttempts."
+	switch {
+	case q.MaxReceiveCount == 1:
+		return Finding{check, Problem, detail + "; a single crash dead-letters messages untried", fix}
+	case q.MaxReceiveCount == 2:
+		return Finding{check, Warning, detail + "; two crashes, or a crash and a failure, dead-letter a good message", fix}
+	case q.MaxReceiveCount < 5 && q.FIFO():
+		return Finding{check, Warning, detail + "; on FIFO, each restart during an outage costs a waiting message one receive", fix}
+	}
+	return Finding{check, OK, detail, ""}
+}
+
+func deadLetterQueue(q, dead sqsx.Queue) Finding {
+	const check = "dead-letter-queue"
+	switch held := dead.Visible + dead.InFlight + dead.Delayed; {
+	case dead.MaxReceiveCount > 0:
+		return Finding{check, Warning, fmt.Sprintf("%s has a redrive policy of its own, so reading it moves messages on to %s", dead.Name, dead.DeadLetter.Name),
+			"Remove that policy, unless a consumer reads " + dead.Name + "."}
+	case held > 0:
+		return Finding{check, Warning, fmt.Sprintf("%s is not empty: it holds about %d", dead.Name, held), "See why with: sqsbreaker dlq list " + q.Name}
+	}
+	return Finding{check, OK, dead.Name + " is empty", ""}
+}
+
+func deadLetterRetention(q, dead sqsx.Queue) Finding {
+	const check = "dead-letter-retention"
+	detail := "dead letters are kept for " + span(dead.Retention)
+	fix := setAttribute(dead, "MessageRetentionPeriod=1209600")
+	switch {
+	// On a standard queue a message keeps its age when SQS moves it. On FIFO it starts again.
+	case !q.FIFO() && dead.Retention <= q.Retention && dead.Retention < maxRetention:
+		return Finding{check, Warning, detail + " from their first send, no longer than on " + q.Name + ", so an old one expires as it arrives", fix}
+	case dead.Retention < 24*time.Hour:
+		return Finding{check, Warning, detail + ", which leaves little time to redrive them", fix}
+	}
+	return Finding{check, OK, detail, ""}
+}
+
+func setAttribute(q sqsx.Queue, setting string) string {
+	return fmt.Sprintf("aws sqs set-queue-attributes --queue-url %s --attributes %s", q.URL, setting)
+}

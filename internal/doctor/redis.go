@@ -1,0 +1,77 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sqsbreaker/sqsbreaker/breaker"
+)
+
+// NoRedis is the finding when no Redis was named.
+var NoRedis = Finding{"redis", Skipped, "no Redis was named", "Add --redis URL to check it too."}
+
+// RedisFailed is the finding for a Redis that cannot be used.
+func RedisFailed(err error) Finding {
+	fix := "Check the URL, the network, and that this is a primary with memory to spare. Without Redis each process has breakers of its own."
+	if errors.Is(err, breaker.ErrRejected) || redis.IsAuthError(err) {
+		fix = "Check the user, password and certificate, and that the ACL allows the commands and the prefix in docs/permissions.md."
+	}
+	return Finding{"redis", Problem, err.Error(), fix}
+}
+
+// Redis checks that a store's Redis serves breakers, and will not evict them.
+func Redis(ctx context.Context, store *breaker.Store) []Finding {
+	if err := store.Ping(ctx); err != nil {
+		return []Finding{RedisFailed(err)}
+	}
+	client, prefix := store.Redis()
+	findings := []Finding{{"redis", OK, "it runs the breaker's script, and takes writes under " + prefix + ":", ""}}
+
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	cluster, isCluster := client.(*redis.ClusterClient)
+	if !isCluster {
+		return append(findings, eviction(ctx, client))
+	}
+
+	var mu sync.Mutex
+	var masters []Finding
+	if err := cluster.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error {
+		f := eviction(ctx, master)
+		f.Detail = master.Options().Addr + ": " + f.Detail
+		mu.Lock()
+		defer mu.Unlock()
+		masters = append(masters, f)
+		return nil
+	}); err != nil {
+		return append(findings, RedisFailed(err))
+	}
+	slices.SortFunc(masters, func(a, b Finding) int { return strings.Compare(a.Detail, b.Detail) })
+	return append(findings, masters...)
+}
+
+// eviction reads INFO, since managed services turn CONFIG off.
+func eviction(ctx context.Context, server redis.UniversalClient) Finding {
+	const check = "redis-eviction"
+	info := redis.NewInfoCmd(ctx, "info", "memory")
+	err := server.Process(ctx, info)
+	policy, limit := info.Item("Memory", "maxmemory_policy"), info.Item("Memory", "maxmemory")
+	const fix = "Set maxmemory-policy to noeviction, or give the breakers a Redis that is not also a cache."
+	switch {
+	case err != nil || policy == "":
+		return Finding{check, Skipped, "INFO does not give the eviction policy here",
+			"Allow INFO for this user, or check by hand that maxmemory-policy is noeviction."}
+	case policy == "noeviction":
+		return Finding{check, OK, "the policy is noeviction", ""}
+	case limit == "0":
+		return Finding{check, Warning, fmt.Sprintf("the policy is %s, which will evict breakers if maxmemory is ever set", policy), fix}
+	}
+	// Breakers' keys expire, so the volatile policies take them too.
+	return Finding{check, Problem, fmt.Sprintf("the policy is %s, so a full Redis can forget an open breaker or an order", policy), fix}
+}
