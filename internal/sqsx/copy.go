@@ -54,7 +54,7 @@ func (o Origin) Sent() time.Time { return time.UnixMilli(o.SentAt) }
 // attributes. A message that is no copy, or whose attribute is malformed, is its
 // own origin, and has no Kind.
 func OriginOf(m *types.Message) Origin {
-	if o, ok := storedOrigin(m); ok && o.Version == originVersion && o.ID != "" && len(o.ID) <= maxIDSize &&
+	if o, ok := storedOrigin(m); ok && o.Version == originVersion && o.ID != "" && o.ID == Clip(o.ID, maxIDSize) &&
 		o.SentAt > 0 && o.Attempts >= 0 && o.Attempts <= maxAttempts &&
 		(o.Kind == Requeued || o.Kind == DeadLettered || o.Kind == Redriven) {
 		return o
