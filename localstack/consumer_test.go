@@ -4,6 +4,7 @@ package localstack_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,7 +35,7 @@ func connectRedis(t *testing.T) *redis.Client {
 		t.Cleanup(func() { _ = client.Close() })
 		return client
 	}
-	if _, err := exec.LookPath("redis-server"); err != nil && os.Getenv("SQSBREAKER_REQUIRE_SERVERS") != "1" {
+	if _, err := exec.LookPath(cmp.Or(os.Getenv("REDIS_SERVER"), "redis-server")); err != nil && os.Getenv("SQSBREAKER_REQUIRE_SERVERS") != "1" {
 		return redistest.Mini(t)
 	}
 	return redistest.Start(t).Client()

@@ -170,8 +170,8 @@ func (r *fatalRecorder) Fatalf(format string, args ...any) {
 
 func TestAMistakeFailsTheTestAndNamesItsCause(t *testing.T) {
 	good := config("orders", returning(nil))
-	two := good
-	two.Queues = append(config("refunds", returning(nil)).Queues, good.Queues...)
+	two := config("refunds", returning(nil))
+	two.Queues = append(two.Queues, good.Queues...)
 	for want, mistake := range map[string]func(testing.TB){
 		"Handler": func(t testing.TB) { consumertest.Start(t, config("orders", consumer.Worker{})) },
 		"whole seconds": func(t testing.TB) {

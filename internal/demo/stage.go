@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -122,8 +123,8 @@ func (s *stage) deleteQueue(ctx context.Context, q queue) error {
 func (s *stage) deleteKeys(ctx context.Context) error {
 	deleteOn := func(ctx context.Context, node redis.Cmdable) error {
 		keys := node.Scan(ctx, 0, s.prefix+":*", 1000).Iterator()
-		for keys.Next(ctx) {
-			if err := s.redis.Del(ctx, keys.Val()).Err(); err != nil {
+		for key := range keys.Vals(ctx) {
+			if err := s.redis.Del(ctx, key).Err(); err != nil {
 				return err
 			}
 		}
@@ -143,9 +144,9 @@ func (s *stage) deleteKeys(ctx context.Context) error {
 
 func (s *stage) tearDown(ctx context.Context) error {
 	var errs []error
-	for i := len(s.undo) - 1; i >= 0; i-- {
+	for _, undo := range slices.Backward(s.undo) {
 		ctx, cancel := context.WithTimeout(ctx, callLimit)
-		errs = append(errs, s.undo[i](ctx))
+		errs = append(errs, undo(ctx))
 		cancel()
 	}
 	return errors.Join(errs...)
