@@ -58,10 +58,10 @@ type S3Object struct {
 func (p *Payloads) validate() error {
 	var errs []error
 	if p.Open == nil {
-		errs = append(errs, errors.New("Payloads.Open is required"))
+		errs = append(errs, errors.New("its Open is required"))
 	}
 	if p.MaxBytes < 0 {
-		errs = append(errs, fmt.Errorf("Payloads.MaxBytes is %d, and must not be negative", p.MaxBytes))
+		errs = append(errs, fmt.Errorf("its MaxBytes is %d, and must not be negative", p.MaxBytes))
 	}
 	return errors.Join(errs...)
 }
