@@ -1,0 +1,153 @@
+package otelconsumer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+
+	"github.com/sqsbreaker/sqsbreaker/breaker"
+	"github.com/sqsbreaker/sqsbreaker/consumer"
+	"github.com/sqsbreaker/sqsbreaker/internal/sqsx"
+)
+
+// metrics turns a consumer's events into measurements.
+type metrics struct {
+	runs, age, requests          metric.Float64Histogram
+	received                     metric.Int64Counter
+	fates                        map[consumer.EventKind]metric.Int64Counter
+	load, breakerState, degraded metric.Int64Gauge
+}
+
+func newMetrics(meter metric.Meter) (*metrics, error) {
+	var errs []error
+	seconds := func(name, description string, bounds ...float64) metric.Float64Histogram {
+		h, err := meter.Float64Histogram(name, metric.WithDescription(description), metric.WithUnit("s"),
+			metric.WithExplicitBucketBoundaries(bounds...))
+		errs = append(errs, err)
+		return h
+	}
+	counter := func(name, description string) metric.Int64Counter {
+		c, err := meter.Int64Counter(name, metric.WithDescription(description), metric.WithUnit("{message}"))
+		errs = append(errs, err)
+		return c
+	}
+	gauge := func(name, unit, description string) metric.Int64Gauge {
+		g, err := meter.Int64Gauge(name, metric.WithDescription(description), metric.WithUnit(unit))
+		errs = append(errs, err)
+		return g
+	}
+	m := &metrics{
+		runs: seconds("messaging.process.duration", "How long a handler ran.",
+			.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300, 900),
+		age: seconds("sqsbreaker.message.age", "The time from a message's first send to the start of a run.",
+			.05, .25, 1, 5, 15, 60, 300, 900, 3600, 4*3600, 12*3600, 24*3600, 4*24*3600),
+		requests: seconds("messaging.client.operation.duration", "How long an SQS call took, long polls included.",
+			.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 25),
+		received: counter("messaging.client.consumed.messages", "Messages received from SQS."),
+		fates: map[consumer.EventKind]metric.Int64Counter{
+			consumer.EventRequeued:     counter("sqsbreaker.messages.requeued", "Untried messages replaced by a copy."),
+			consumer.EventDeadLettered: counter("sqsbreaker.messages.dead_lettered", "Messages that the consumer moved to a dead-letter queue."),
+			consumer.EventLeaseLost:    counter("sqsbreaker.messages.lease_lost", "Messages that could not be kept invisible."),
+			consumer.EventUnhandled:    counter("sqsbreaker.messages.unhandled", "Messages left to SQS, as when no worker takes their type."),
+		},
+		load:         gauge("sqsbreaker.worker.messages", "{message}", "Messages that a worker is running, has waiting, or holds for a breaker."),
+		breakerState: gauge("sqsbreaker.breaker.state", "", "1 for the state that a breaker is in, and 0 for the others."),
+		degraded:     gauge("sqsbreaker.store.degraded", "", "1 while Redis is away."),
+	}
+	return m, errors.Join(errs...)
+}
+
+func (m *metrics) record(ctx context.Context, e consumer.Event) {
+	switch e.Kind {
+	case consumer.EventHandled:
+		m.recordRun(ctx, e)
+	case consumer.EventRequest:
+		m.recordRequest(ctx, e)
+	case consumer.EventLoad:
+		m.recordLoad(ctx, e)
+	case consumer.EventBreaker:
+		for _, state := range []breaker.State{breaker.Closed, breaker.Open, breaker.HalfOpen} {
+			m.breakerState.Record(ctx, oneIf(state == e.State),
+				metric.WithAttributes(breakerKey.String(e.Breaker), stateKey.String(state.String())))
+		}
+	case consumer.EventStore:
+		m.degraded.Record(ctx, oneIf(e.Degraded))
+	default:
+		if fate, ok := m.fates[e.Kind]; ok {
+			fate.Add(ctx, 1, ofWorker(e))
+		}
+	}
+}
+
+func (m *metrics) recordRun(ctx context.Context, e consumer.Event) {
+	attributes := []attribute.KeyValue{
+		semconv.MessagingSystemNameAWSSQS, semconv.MessagingOperationName("process"), outcomeKey.String(string(e.Outcome)),
+	}
+	if isError(e.Outcome) {
+		attributes = append(attributes, handlerErrorType(e.Err))
+	}
+	m.runs.Record(ctx, e.Duration.Seconds(), ofWorker(e, attributes...))
+	m.age.Record(ctx, max(e.Age, 0).Seconds(), ofWorker(e))
+}
+
+func (m *metrics) recordRequest(ctx context.Context, e consumer.Event) {
+	attributes := []attribute.KeyValue{
+		semconv.MessagingSystemNameAWSSQS, semconv.MessagingDestinationName(e.Queue), semconv.MessagingOperationName(e.Action),
+	}
+	switch strings.TrimSuffix(e.Action, "Batch") {
+	case "ReceiveMessage":
+		m.received.Add(ctx, int64(e.Messages), metric.WithAttributes(attributes...))
+		attributes = append(attributes, semconv.MessagingOperationTypeReceive)
+	case "SendMessage":
+		attributes = append(attributes, semconv.MessagingOperationTypeSend)
+	case "DeleteMessage", "ChangeMessageVisibility":
+		attributes = append(attributes, semconv.MessagingOperationTypeSettle)
+	}
+	if errors.Is(e.Err, context.DeadlineExceeded) {
+		attributes = append(attributes, semconv.ErrorTypeKey.String("timeout"))
+	} else if e.Err != nil {
+		attributes = append(attributes, semconv.ErrorTypeKey.String(cmp.Or(sqsx.Code(e.Err), "_OTHER")))
+	}
+	m.requests.Record(ctx, e.Duration.Seconds(), metric.WithAttributes(attributes...))
+}
+
+func (m *metrics) recordLoad(ctx context.Context, e consumer.Event) {
+	m.load.Record(ctx, int64(e.Running), ofWorker(e, stateKey.String("running")))
+	m.load.Record(ctx, int64(e.Waiting), ofWorker(e, stateKey.String("waiting")))
+	m.load.Record(ctx, int64(e.Held), ofWorker(e, stateKey.String("held")))
+	// A series that starts at 1 shows no increase, so an alert would miss the
+	// first message. One that no worker takes is counted under "".
+	for _, fate := range m.fates {
+		fate.Add(ctx, 0, ofWorker(e))
+	}
+	m.fates[consumer.EventUnhandled].Add(ctx, 0, ofWorker(consumer.Event{Queue: e.Queue}))
+}
+
+func ofWorker(e consumer.Event, more ...attribute.KeyValue) metric.MeasurementOption {
+	return metric.WithAttributes(append(more, semconv.MessagingDestinationName(e.Queue), workerKey.String(e.Worker))...)
+}
+
+func isError(o consumer.Outcome) bool { return o == consumer.Failed || o == consumer.Rejected }
+
+// handlerErrorType has three values, since an error's text can come from a message.
+func handlerErrorType(err error) attribute.KeyValue {
+	if _, ok := errors.AsType[*consumer.PanicError](err); ok {
+		return semconv.ErrorTypeKey.String("panic")
+	}
+	if errors.Is(err, consumer.ErrTimeout) {
+		return semconv.ErrorTypeKey.String("timeout")
+	}
+	return semconv.ErrorTypeOther
+}
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
