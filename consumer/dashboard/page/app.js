@@ -11,7 +11,7 @@ const REQUEST_TIMEOUT = 20_000;
 const history = new History();
 const summary = fieldsOf(byId("summary"));
 const problems = { fleet: "", queues: "" };
-let fleet; // the last reading that had breakers in it
+let fleet; // the last good reading, which stays on show while there is no newer one
 let queues;
 let stale = false;
 
@@ -28,9 +28,12 @@ async function readFleet() {
     const reading = await request("fleet");
     problems.fleet = reading.problem ? `Redis could not be read${reading.breakers ? " in full" : ""}: ${reading.problem}` : "";
     stale = !reading.breakers;
-    if (stale) return;
-    fleet = reading;
-    history.addBreakers(fleet.breakers, Date.parse(fleet.now));
+    if (stale) {
+      fleet ??= { ...reading, breakers: [], unread: true };
+    } else {
+      fleet = reading;
+      history.addBreakers(fleet.breakers, Date.parse(fleet.now));
+    }
   } catch (error) {
     problems.fleet = `The dashboard's server does not answer: ${error.message}`;
     stale = true;
@@ -41,7 +44,7 @@ async function readQueues() {
   try {
     queues = await request("queues");
     problems.queues = "";
-    history.addQueues(queues, fleet ? Date.parse(fleet.now) : 0);
+    history.addQueues(queues, Date.now());
   } catch (error) {
     problems.queues = `The queues could not be read: ${error.message}`;
   }
@@ -63,7 +66,7 @@ function render() {
   document.body.dataset.feed = stale ? "stale" : fleet ? "live" : "";
   if (stale) {
     document.title = "No data · sqsbreaker";
-    setText(byId("pulse"), fleet ? `As of ${clock(now)}` : "No data");
+    setText(byId("pulse"), fleet && !fleet.unread ? `As of ${clock(now)}` : "No data");
   } else if (fleet) {
     setText(byId("pulse"), "Live");
   }
@@ -75,6 +78,8 @@ function render() {
     workers: fleet.shared ? fleet.processes?.flatMap((p) => p.workers ?? []) : undefined,
   };
   byId("main").hidden = false;
+  for (const id of ["summary", "breakers-section", "processes-section"]) byId(id).classList.toggle("stale", stale);
+  byId("queues-section").classList.toggle("stale", Boolean(problems.queues));
   byId("read-only").hidden = fleet.allow_orders;
   renderSummary(view);
   renderBreakers(view);
@@ -91,7 +96,7 @@ function renderSummary({ workers }) {
   byId("summary").dataset.state = open.length ? "open" : bypassed || degraded ? "half-open" : breakers.length ? "closed" : "";
   setText(summary.verdict, verdict(open, breakers.length));
   setText(summary.detail, [
-    plural(breakers.length, "breaker"),
+    !fleet.unread && plural(breakers.length, "breaker"),
     bypassed && `${count(bypassed)} bypassed`,
     queues && plural(queues.length, "queue"),
     workers && plural(processes.length, "process", "processes"),
@@ -112,9 +117,10 @@ function renderSummary({ workers }) {
 }
 
 function verdict(open, total) {
+  if (fleet.unread) return "The breakers' state is unknown";
   if (total === 0) return "No breakers yet";
   if (open.length === 0) return "All breakers are closed";
-  return open.length === 1 ? `${open[0].name} is ${open[0].state}` : `${count(open.length)} breakers are open`;
+  return open.length === 1 ? `${open[0].name} is open` : `${count(open.length)} breakers are open`;
 }
 
 byId("range").addEventListener("change", render);

@@ -17,7 +17,7 @@ export function renderBreakers(view) {
 
   filter.hidden = all.length < FILTER_FROM && !wanted;
   syncList(byId("breakers"), "breaker", matching.slice(0, MAX_CARDS), (b) => b.name, (b, fields, card) => fillCard(b, fields, card, view));
-  setOptional(byId("breakers-note"), note(all.length, matching.length));
+  setOptional(byId("breakers-note"), view.fleet.unread ? "The breakers could not be read." : note(all.length, matching.length));
 }
 
 function note(total, matching) {
@@ -33,7 +33,8 @@ function fillCard(b, fields, card, view) {
   card.dataset.state = b.state;
   setText(fields.name, b.name);
   setText(fields.state, { "hold-open": "held open", bypass: "bypassed" }[b.order?.action] ?? b.state);
-  setText(fields.status, describeState(b, now));
+  const changes = history.changes(b.name);
+  setText(fields.status, describeState(b, changes, now));
   setOptional(fields.order, b.order && describeOrder(b.order, now));
 
   const rates = history.rates(b.name, Math.max(1500, range / 60));
@@ -46,7 +47,6 @@ function fillCard(b, fields, card, view) {
   setFigure(fields.running, total("running"), workers?.length ? `${count(total("running"))} / ${count(total("concurrency"))}` : UNKNOWN);
   setFigure(fields.held, total("held"), count(total("held")));
 
-  const changes = history.changes(b.name);
   setText(fields.scale, rate(drawPlot(fields.plot, rates, ["success", "failure"], view)));
   drawTimeline(fields.timeline, b, changes, view);
   setText(fields.from, clock(now - range));
@@ -69,10 +69,18 @@ function fillCard(b, fields, card, view) {
   for (const button of fields.actions.children) button.disabled = !useful[button.value];
 }
 
-function describeState(b, now) {
-  if (!b.since) return "No calls yet";
+// age counts an outage from its trip, not from its last failed probe.
+function age(b, changes, now) {
   const since = Date.parse(b.since);
-  const parts = [`For ${duration(now - since)}`];
+  if (b.state === "closed" || changes.length === 0) return `For ${duration(now - since)}`;
+  const trip = changes.findLast((c) => c.from === "closed");
+  if (trip) return `Opened ${duration(now - trip.at)} ago`;
+  return `Opened over ${duration(now - Math.min(since, changes[0].at))} ago`;
+}
+
+function describeState(b, changes, now) {
+  if (!b.since) return "No calls yet";
+  const parts = [age(b, changes, now)];
   if (b.consecutive_failures > 0) parts.push(`${count(b.consecutive_failures)} failed in a row`);
   if (b.prober) parts.push(`${b.prober} is probing`);
   if (b.next_probe) {

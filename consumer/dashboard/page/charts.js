@@ -3,13 +3,14 @@ import { clock } from "./format.js";
 
 const WIDTH = 1000;
 const HEIGHT = 100;
+const STORED_CHANGES = 20;
 
 // drawPlot draws each named series of the runs into svg, and returns the value at its top.
-export function drawPlot(svg, runs, series, { now, range }) {
+export function drawPlot(svg, runs, series, { now, range, leastTop = 1 }) {
   const start = now - range;
   // One point before the start carries the line to the edge.
   const shown = runs.map((run) => run.filter((_, i) => (run[i + 1] ?? run[i]).at >= start)).filter((run) => run.length > 0);
-  const top = roundUp(Math.max(1, ...shown.flat().flatMap((point) => series.map((name) => point[name]))));
+  const top = roundUp(Math.max(leastTop, ...shown.flat().flatMap((point) => series.map((name) => point[name]))));
   const x = (point) => ((point.at - start) / range * WIDTH).toFixed(1);
 
   for (const name of series) {
@@ -29,11 +30,10 @@ function roundUp(value) {
 // drawTimeline lays out a breaker's states. The time before its oldest known change is left
 // blank, unless the list is short enough to be its whole life.
 export function drawTimeline(el, breaker, changes, { now, range }) {
-  const STORED_CHANGES = 20;
   const start = now - range;
   const states = changes.map((c) => ({ state: c.to, at: c.at, reason: c.reason }));
   if (changes.length < STORED_CHANGES) states.unshift({ state: changes[0]?.from ?? breaker.state, at: -Infinity });
-  // An open breaker becomes half-open by the clock, before any change is recorded.
+  // A state can change by the clock, as when an order expires, before any change is recorded.
   if (states.at(-1).state !== breaker.state) {
     states.push({ state: breaker.state, at: Math.max(states.at(-1).at, Date.parse(breaker.since) || now) });
   }

@@ -3,6 +3,9 @@ import { byId, setFigure, setOptional, setText, syncList } from "./dom.js";
 import { count, duration, sum } from "./format.js";
 import { messagesIn, queueKey } from "./history.js";
 
+// Even an idle process reports every 30 s.
+const SILENT_AFTER = 40_000;
+
 const setCount = (el, n) => setFigure(el, n, count(n));
 
 export function renderQueues(view) {
@@ -11,7 +14,7 @@ export function renderQueues(view) {
     const workers = view.workers?.filter((w) => (q.url && w.queue_url ? w.queue_url === q.url : w.queue === q.name));
     setText(fields.name, q.name);
     setOptional(fields.problem, q.problem ?? q.dead_letter?.problem);
-    drawPlot(fields.plot, view.history.depths(q), ["depth"], view);
+    drawPlot(fields.plot, view.history.depths(q), ["depth"], { now: Date.now(), range: view.range, leastTop: 20 });
     setCount(fields.visible, q.depth?.visible);
     setCount(fields.inFlight, q.depth?.in_flight);
     setCount(fields.delayed, q.depth?.delayed);
@@ -36,7 +39,8 @@ export function renderProcesses({ fleet, now }) {
     const workers = p.workers ?? [];
     const total = (key) => sum(workers, (w) => w[key]);
     setText(fields.name, `${p.host}:${p.pid}`);
-    setOptional(fields.condition, [p.degraded && "degraded", p.stopping && "stopping"].filter(Boolean).join(", "));
+    const silent = now - Date.parse(p.seen_at) > SILENT_AFTER;
+    setOptional(fields.condition, [p.degraded && "degraded", p.stopping && "stopping", silent && "silent"].filter(Boolean).join(", "));
     setText(fields.workers, workers.map((w) => (w.type ? `${w.queue}/${w.type}` : w.queue)).join(", "));
     fields.workers.title = fields.workers.textContent;
     setText(fields.up, duration(now - Date.parse(p.started_at)));
