@@ -53,7 +53,7 @@ func (q *queue) handle(ctx context.Context, j *job, ticket *breaker.Ticket, verd
 			verdicts[i].cleanUp = a.cleanUp
 		}
 		if ticket != nil {
-			ticket.Done(w.circuit.count(attempts, verdicts))
+			ticket.Done(w.count(attempts, verdicts))
 		}
 		for i, d := range j.deliveries {
 			q.logRun(d, verdicts[i])

@@ -20,6 +20,8 @@ const (
 
 // start looks up the queues and the breakers' states.
 func (c *Consumer) start(ctx context.Context, client *sqs.Client) error {
+	ctx, cancel := context.WithTimeout(ctx, startPatience)
+	defer cancel()
 	var lookups errgroup.Group
 	lookups.SetLimit(startLookups)
 	if store := c.config.Store; store != nil {
@@ -34,8 +36,6 @@ func (c *Consumer) start(ctx context.Context, client *sqs.Client) error {
 			return nil
 		})
 	}
-	ctx, cancel := context.WithTimeout(ctx, startPatience)
-	defer cancel()
 	for _, q := range c.queues {
 		q.client = client
 		lookups.Go(func() error { return q.lookUp(ctx) })

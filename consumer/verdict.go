@@ -18,6 +18,10 @@ type verdict struct {
 	cleanUp func(context.Context) error
 }
 
+// OutcomeOf says what a handler's error asks for, so that middleware can tell a
+// [Snooze] from a failure. It cannot tell [Cancelled], which it reports as [Failed].
+func OutcomeOf(err error) Outcome { return judge(err, nil).outcome }
+
 // judge reads a handler's error. cause is why its context ended, if it did.
 func judge(err, cause error) verdict {
 	v := verdict{outcome: Failed, err: err, delay: -1}
@@ -65,13 +69,13 @@ func findDirective(err error, joined bool) *directive {
 
 // count is what the breaker is told of a run. One success shows that the
 // dependency works, whatever became of the rest of a batch.
-func (c *circuit) count(attempts []attempt, verdicts []verdict) (breaker.Outcome, error) {
+func (w *worker) count(attempts []attempt, verdicts []verdict) (breaker.Outcome, error) {
 	outcome, cause := breaker.Ignored, error(nil)
 	for i, v := range verdicts {
 		if !attempts[i].reached {
 			continue
 		}
-		switch c.countOne(v) {
+		switch w.countOne(v) {
 		case breaker.Success:
 			return breaker.Success, nil
 		case breaker.Failure:
@@ -81,15 +85,19 @@ func (c *circuit) count(attempts []attempt, verdicts []verdict) (breaker.Outcome
 	return outcome, cause
 }
 
-func (c *circuit) countOne(v verdict) breaker.Outcome {
+func (w *worker) countOne(v verdict) breaker.Outcome {
 	if v.outcome == Succeeded {
 		return breaker.Success
 	}
 	if v.outcome == Cancelled || errors.Is(v.err, errBlameless) {
 		return breaker.Ignored
 	}
-	if c.classify != nil {
-		if outcome := c.classify(v.err); outcome != breaker.Default {
+	if classify := w.circuit.classify; classify != nil {
+		var outcome breaker.Outcome
+		if err := catch(func() error { outcome = classify(v.err); return nil }); err != nil {
+			w.queue.log.error("the breaker's classifier panicked, so the usual verdict stands", w, "error", err)
+		}
+		if outcome != breaker.Default {
 			return outcome
 		}
 	}
