@@ -1,0 +1,12 @@
+// Package fleettest holds the tests that run consumers as separate processes, on a real
+// redis-server and the embedded SQS over loopback. They need Linux and the build tag fleet:
+//
+//	go test -tags fleet -v ./internal/fleettest
+//
+// Each test judges the fleet from outside, by what SQS and the workers' dependency saw, and logs
+// its figures on one line. Times are logged beside their targets and never asserted; take them on
+// a quiet machine, with -parallel 1.
+//
+// SQSBREAKER_SOAK=1 makes the run under faults 1,000,000 messages long, and SQSBREAKER_SEED picks
+// its schedule.
+package fleettest
