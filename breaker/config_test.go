@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sqsbreaker/sqsbreaker/breaker"
+	"github.com/sqsbreaker/sqsbreaker/internal/redistest"
 )
 
 func TestNewReportsEveryMistakeAtOnce(t *testing.T) {
@@ -39,6 +40,17 @@ func TestNilClientIsAnError(t *testing.T) {
 	for _, err := range []error{newErr, listErr, store.Ping(t.Context())} {
 		contains(t, textOf(err), "client is nil")
 	}
+}
+
+func TestStoreSharesItsClientAndPrefix(t *testing.T) {
+	client := redistest.Mini(t)
+	for given, want := range map[string]string{"": "sqsbreaker", "staging": "staging"} {
+		got, prefix := breaker.NewRedisStore(client, breaker.WithPrefix(given)).Redis()
+		equal(t, "client", got == client, true)
+		equal(t, "prefix", prefix, want)
+	}
+	none, _ := breaker.NewMemoryStore().Redis()
+	equal(t, "client of a memory store", none, nil)
 }
 
 func TestLongestDurationsStillRefuse(t *testing.T) {

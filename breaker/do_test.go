@@ -58,20 +58,20 @@ func TestProbeThatNeverReturnsIsAFailure(t *testing.T) {
 			defer func() { equal[any](t, "panic", recover(), "boom") }()
 			_ = b.Do(t.Context(), func(context.Context) error { panic("boom") })
 		}()
-		equal(t, "after a panic", refused(t, b).Reason, "the probe failed")
+		equal(t, "after a panic", refusal(t, b).Reason, "the probe failed")
 
 		wait(t, b)
 		var wg sync.WaitGroup
 		wg.Go(func() { _ = b.Do(t.Context(), func(context.Context) error { runtime.Goexit(); return nil }) })
 		wg.Wait()
-		equal(t, "after Goexit", refused(t, b).Reason, "the probe failed")
+		equal(t, "after Goexit", refusal(t, b).Reason, "the probe failed")
 
 		wait(t, b)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		must(t, b.Do(ctx, func(context.Context) error {
 			time.Sleep(1500 * time.Millisecond)
-			equal(t, "past its deadline", refused(t, b).Reason, "the probe failed")
+			equal(t, "past its deadline", refusal(t, b).Reason, "the probe failed")
 			return nil
 		}))
 	})
@@ -151,7 +151,7 @@ func TestPanicInAHookDoesNotWedgeAProbe(t *testing.T) {
 				defer func() { equal[any](t, "panic", recover(), "boom") }()
 				_ = b.Do(t.Context(), fails)
 			}()
-			equal(t, "reason", refused(t, b).Reason, "the probe failed")
+			equal(t, "reason", refusal(t, b).Reason, "the probe failed")
 		}
 	})
 }

@@ -14,7 +14,7 @@ func (c *circuit) bequeath(v *view, ownProbe, succeeded bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	f := &c.fleet
-	if v.storeTime.Before(f.view.storeTime) && v.generation < f.view.generation && v.taken.Sub(f.view.taken) < askEvery {
+	if v.storeTime.Before(f.view.storeTime) && v.generation < f.view.generation {
 		return // overtaken by the answer to another Breaker, or to an order
 	}
 	f.ownProbe = ownProbe || f.ownProbe && v.generation == f.view.generation

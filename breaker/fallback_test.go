@@ -222,7 +222,7 @@ func TestFlappingRedisDoesNotFloodTheLog(t *testing.T) {
 func TestFailClosedRefusesUntilRedisReturns(t *testing.T) {
 	withOutage(t, breaker.Config{FailClosed: true}, func(t *testing.T, o *outage) {
 		o.SetDown(true)
-		open := refused(t, o.b)
+		open := refusal(t, o.b)
 		contains(t, open.Reason, "Redis is away")
 		time.AfterFunc(time.Minute, func() { o.SetDown(false) })
 		between(t, "wait", took(func() { wait(t, o.b) }), time.Minute, time.Minute+3*time.Second)
@@ -256,11 +256,11 @@ func TestPingDegradesAndHeals(t *testing.T) {
 func TestProcessThatSawItOpenOutlivesTheKey(t *testing.T) {
 	withOutage(t, threeStrikes, func(t *testing.T, o *outage) {
 		stale := admit(t, o.b)
-		time.Sleep(time.Second) // generations come from the clock, which never stands still outside a test
 		calls(t, o.b, "fff")
+		time.Sleep(time.Second) // generations come from the clock, which stands still only in a test
 		must(t, o.Client().FlushAll(t.Context()).Err())
 		isClosed(t, newBreaker(t, o.operator(), threeStrikes))
-		equal(t, "wait", took(func() { wait(t, o.b) }), time.Minute)
+		equal(t, "wait", took(func() { wait(t, o.b) }), 59*time.Second)
 
 		finish(t, o.b, stale, errDown)
 		equal(t, "failures in a row", status(t, o.store).ConsecutiveFailures, 0)
@@ -269,5 +269,15 @@ func TestProcessThatSawItOpenOutlivesTheKey(t *testing.T) {
 		must(t, o.Client().FlushAll(t.Context()).Err())
 		apply(t, o.operator(), breaker.Order{Action: breaker.CloseNow})
 		equal(t, "wait after an order", took(func() { wait(t, o.b) }), staleness)
+	})
+}
+
+func TestLostHoldWithoutExpiryBindsForOneResetTimeout(t *testing.T) {
+	withOutage(t, threeStrikes, func(t *testing.T, o *outage) {
+		apply(t, o.operator(), breaker.Order{Action: breaker.HoldOpen})
+		refused(t, o.b)
+		time.Sleep(time.Second)
+		must(t, o.Client().FlushAll(t.Context()).Err())
+		equal(t, "wait", took(func() { wait(t, o.b) }), 59*time.Second)
 	})
 }

@@ -78,6 +78,11 @@ func snapshot(t *testing.T, client *redis.Client) string {
 		s.Prober = "host:1"
 	}
 	g := golden{Key: keys[0], TTL: "none", Hash: client.HGetAll(t.Context(), keys[0]).Val(), Status: s}
+	for field, value := range g.Hash {
+		if _, at, _ := strings.Cut(value, " "); strings.HasPrefix(field, "call:") {
+			g.Hash[field] = "1 " + at // how many calls it took is no part of the format
+		}
+	}
 	if ttl := client.PTTL(t.Context(), keys[0]).Val(); ttl > 0 {
 		g.TTL = ttl.String()
 	}

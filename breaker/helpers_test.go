@@ -135,7 +135,12 @@ func probe(t testing.TB, b *breaker.Breaker) *breaker.Ticket {
 	return ticket
 }
 
-func refused(t testing.TB, b *breaker.Breaker) *breaker.OpenError {
+func refused(t testing.TB, b *breaker.Breaker) {
+	t.Helper()
+	equal(t, "name", refusal(t, b).Name, b.Name())
+}
+
+func refusal(t testing.TB, b *breaker.Breaker) *breaker.OpenError {
 	t.Helper()
 	_, err := b.Admit(t.Context())
 	open, ok := errors.AsType[*breaker.OpenError](err)

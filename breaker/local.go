@@ -141,9 +141,9 @@ func (c *circuit) ramping(p *policy, now time.Time) bool {
 func (c *circuit) delay(p *policy, now time.Time) time.Duration {
 	ready := now
 	switch {
-	case c.probing, c.under(HoldOpen) && c.order.Until.IsZero():
+	case c.probing, c.heldOpen() && c.order.Until.IsZero():
 		return unknownWait
-	case c.under(HoldOpen):
+	case c.heldOpen():
 		ready = c.order.Until
 	case c.state == Open:
 		ready = c.nextProbe

@@ -14,7 +14,7 @@ func TestExpiredHoldLeavesTheBreakerAsItWas(t *testing.T) {
 		operator, b := join(), newBreaker(t, join(), hairTrigger)
 		hold := breaker.Order{Action: breaker.HoldOpen, For: 5 * time.Second}
 		until := apply(t, operator, hold).Order.Until
-		equal(t, "RetryAfter", refused(t, b).RetryAfter, 5*time.Second)
+		equal(t, "RetryAfter", refusal(t, b).RetryAfter, 5*time.Second)
 		time.Sleep(time.Minute)
 		s := status(t, operator)
 		equal(t, "order", s.Order, nil)
@@ -36,7 +36,7 @@ func TestHoldOutranksProbes(t *testing.T) {
 		finish(t, b, running, nil)
 		apply(t, store, breaker.Order{Action: breaker.ProbeNow})
 		time.Sleep(30 * 24 * time.Hour)
-		equal(t, "reason", refused(t, b).Reason, "held open by order")
+		equal(t, "reason", refusal(t, b).Reason, "held open by order")
 	})
 }
 

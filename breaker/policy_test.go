@@ -16,12 +16,12 @@ func TestDefaultsAreFiveFailuresAndTenSeconds(t *testing.T) {
 	everywhere(t, func(t *testing.T, store *breaker.Store) {
 		b := newBreaker(t, store, breaker.Config{})
 		calls(t, b, "ffffsfffff")
-		equal(t, "error", refused(t, b).Error(), `breaker "payments" is open: 5 failures in a row; try again in 10s`)
+		equal(t, "error", refusal(t, b).Error(), `breaker "payments" is open: 5 failures in a row; try again in 10s`)
 		time.Sleep(10*time.Second - time.Millisecond)
 		refused(t, b)
 		time.Sleep(time.Millisecond)
 		ticket := probe(t, b)
-		equal(t, "reason", refused(t, b).Reason, "a probe is running")
+		equal(t, "reason", refusal(t, b).Reason, "a probe is running")
 		finish(t, b, ticket, nil)
 		calls(t, b, "ffff")
 		isClosed(t, b)
@@ -34,7 +34,7 @@ func TestFailureRateNeedsMinCallsAndDecidesAlone(t *testing.T) {
 		calls(t, b, "ffffffsss")
 		isClosed(t, b)
 		calls(t, b, "f")
-		equal(t, "reason", refused(t, b).Reason, "7 of 10 calls failed")
+		equal(t, "reason", refusal(t, b).Reason, "7 of 10 calls failed")
 
 		time.Sleep(10 * time.Second)
 		calls(t, b, "sf")
@@ -52,7 +52,19 @@ func TestFailuresSlideOutOfTheWindow(t *testing.T) {
 		calls(t, b, "sssf")
 		isClosed(t, b)
 		calls(t, b, "f")
-		equal(t, "reason", refused(t, b).Reason, "3 of 6 calls failed")
+		equal(t, "reason", refusal(t, b).Reason, "3 of 6 calls failed")
+	})
+}
+
+func TestWindowIsExactlyAsLongAsAsked(t *testing.T) {
+	everywhere(t, func(t *testing.T, store *breaker.Store) {
+		b := newBreaker(t, store, breaker.Config{FailureRate: 1, MinCalls: 2, Window: 10 * time.Second})
+		calls(t, b, "f")
+		time.Sleep(10 * time.Second)
+		calls(t, b, "f")
+		time.Sleep(10*time.Second - time.Millisecond)
+		calls(t, b, "f")
+		refused(t, b)
 	})
 }
 
@@ -62,7 +74,7 @@ func TestFailureLimitOutlastsTheWindow(t *testing.T) {
 		calls(t, b, "ff")
 		time.Sleep(time.Minute)
 		calls(t, b, "f")
-		equal(t, "reason", refused(t, b).Reason, "3 failures in a row")
+		equal(t, "reason", refusal(t, b).Reason, "3 failures in a row")
 	})
 }
 
@@ -85,11 +97,11 @@ func TestOpenTimeDoublesToItsCapAndStartsOverAfterClosing(t *testing.T) {
 		for i := range 70 { // past what a shift can hold
 			calls(t, b, "f")
 			want := min(time.Second<<min(i, 3), 5*time.Second)
-			equal(t, "open time", refused(t, b).RetryAfter, want)
+			equal(t, "open time", refusal(t, b).RetryAfter, want)
 			time.Sleep(want)
 		}
 		calls(t, b, "sf")
-		equal(t, "open time", refused(t, b).RetryAfter, time.Second)
+		equal(t, "open time", refusal(t, b).RetryAfter, time.Second)
 	})
 }
 
@@ -149,7 +161,7 @@ func TestRampUpSavesUpLittle(t *testing.T) {
 		calls(t, b, "s")
 		time.Sleep(time.Minute)
 		calls(t, b, "ss")
-		equal(t, "reason", refused(t, b).Reason, "it is ramping up")
+		equal(t, "reason", refusal(t, b).Reason, "it is ramping up")
 	})
 }
 

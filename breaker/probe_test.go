@@ -75,11 +75,11 @@ func TestFailedProberLetsOthersGoFirst(t *testing.T) {
 		bad, good := newBreaker(t, join(), hairTrigger), newBreaker(t, join(), hairTrigger)
 		due(t, bad)
 		calls(t, bad, "f")
-		equal(t, "open time when alone", refused(t, bad).RetryAfter, time.Second)
+		equal(t, "open time when alone", refusal(t, bad).RetryAfter, time.Second)
 
 		refused(t, good)
 		time.Sleep(time.Second)
-		equal(t, "head start", refused(t, bad).RetryAfter, 200*time.Millisecond)
+		equal(t, "head start", refusal(t, bad).RetryAfter, 200*time.Millisecond)
 		calls(t, good, "f")
 
 		time.Sleep(time.Second)

@@ -34,10 +34,10 @@ type transition struct {
 	by         string
 }
 
-func (r *record) under(action Action) bool { return r.order != nil && r.order.Action == action }
+func (r *record) heldOpen() bool { return r.order != nil && r.order.Action == HoldOpen }
 
 func (r *record) effective() State {
-	if r.under(HoldOpen) {
+	if r.heldOpen() {
 		return Open
 	}
 	return r.state

@@ -167,7 +167,7 @@ func bounded[T any](parent context.Context, timeout time.Duration, call func(con
 	case parent.Err() != nil:
 		r.err = parent.Err()
 	case errors.Is(r.err, context.DeadlineExceeded):
-		r.err = fmt.Errorf("no answer from Redis within %v", timeout)
+		r.err = fmt.Errorf("no answer from Redis within %v: it is down, out of reach or too slow", timeout)
 	default:
 		r.err = explain(r.err)
 	}

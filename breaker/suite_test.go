@@ -63,7 +63,7 @@ func failuresInARowAreCountedAcrossTheFleet(t *testing.T, join fleet) {
 	isClosed(t, bystander)
 	calls(t, b, "f")
 
-	open := refused(t, bystander)
+	open := refusal(t, bystander)
 	equal(t, "name", open.Name, name)
 	equal(t, "reason", open.Reason, "3 failures in a row")
 	between(t, "RetryAfter", open.RetryAfter, 55*time.Minute, time.Hour)
@@ -144,7 +144,7 @@ func startingAProcessResetsNothing(t *testing.T, join fleet) {
 	calls(t, newBreaker(t, join(), breaker.Config{FailureLimit: 2}), "f")
 	calls(t, newBreaker(t, join(), breaker.Config{FailureLimit: 2, ResetTimeout: time.Hour}), "f")
 	newcomer := newBreaker(t, join(), breaker.Config{FailureLimit: 100, ResetTimeout: time.Millisecond})
-	between(t, "RetryAfter", refused(t, newcomer).RetryAfter, 55*time.Minute, time.Hour)
+	between(t, "RetryAfter", refusal(t, newcomer).RetryAfter, 55*time.Minute, time.Hour)
 }
 
 func ordersBindTheFleet(t *testing.T, join fleet) {
@@ -153,7 +153,7 @@ func ordersBindTheFleet(t *testing.T, join fleet) {
 	calls(t, b, "s")
 
 	s := apply(t, operator, breaker.Order{Action: breaker.HoldOpen, Author: "on call", Reason: "line 1\nline 2", For: time.Hour})
-	equal(t, "refusal", refused(t, b).Reason, "held open by on call: line 1 line 2")
+	equal(t, "refusal", refusal(t, b).Reason, "held open by on call: line 1 line 2")
 	equal(t, "state", s.State, breaker.Open)
 	equal(t, "reason", s.Order.Reason, "line 1\nline 2")
 	equal(t, "length", s.Order.Until.Sub(s.Order.At), time.Hour)
@@ -178,7 +178,7 @@ func rateGrowthAndRampUpApply(t *testing.T, join fleet) {
 		FailureRate: 0.5, Window: time.Hour, MinCalls: 6, ResetTimeout: time.Hour, MaxResetTimeout: 3 * time.Hour, RampUp: time.Hour,
 	})
 	calls(t, b, "sfsfsf")
-	equal(t, "reason", refused(t, b).Reason, "3 of 6 calls failed")
+	equal(t, "reason", refusal(t, b).Reason, "3 of 6 calls failed")
 
 	for _, want := range []time.Duration{2 * time.Hour, 3 * time.Hour} {
 		apply(t, store, breaker.Order{Action: breaker.ProbeNow})

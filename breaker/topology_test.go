@@ -69,6 +69,12 @@ func TestSuiteOnCluster(t *testing.T) {
 	}
 }
 
+func TestListCoversEveryShardOfARing(t *testing.T) {
+	ring := redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"a": redistest.Start(t).Addr(), "b": redistest.Start(t).Addr()}})
+	t.Cleanup(func() { _ = ring.Close() })
+	listFindsEveryName(t, redisFleet(func() *redis.Ring { return ring }, patient))
+}
+
 func TestOneHungMasterIsOneOutage(t *testing.T) {
 	cluster := redistest.StartCluster(t)
 	var log journal

@@ -30,7 +30,7 @@ func (v *view) whyRefused() string {
 	switch {
 	case v.unreachable:
 		return "Redis is away, and the breaker fails closed"
-	case v.under(HoldOpen):
+	case v.heldOpen():
 		return v.order.note()
 	case v.state == Closed:
 		return "it is ramping up"

@@ -46,7 +46,7 @@ func TestWaitEndsWithItsContext(t *testing.T) {
 		calls(t, b, "f")
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		_, err := refused(t, b).Wait(ctx)
+		_, err := refusal(t, b).Wait(ctx)
 		equal(t, "error", err, context.DeadlineExceeded)
 	})
 }
