@@ -44,7 +44,7 @@ func (f *letterFlags) find(ctx context.Context, a *app) (*deadletter.Queue, erro
 	return deadletter.Find(ctx, client, deadletter.Target{Queue: f.Queue.text, From: f.From.text, Force: f.Force})
 }
 
-func (f *letterFlags) selection(limit int, onProgress func(read, total int)) deadletter.Selection {
+func (f *letterFlags) selection(limit int, onProgress func(done, total int)) deadletter.Selection {
 	return deadletter.Selection{Filter: deadletter.Filter{Types: f.Type, IDs: f.ID, Reason: f.Reason}, Limit: limit, OnProgress: onProgress}
 }
 

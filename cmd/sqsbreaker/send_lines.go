@@ -54,7 +54,8 @@ func (c *sendCmd) sendLines(ctx context.Context, a *app, publisher *consumer.Pub
 	reader := interruptible(ctx, input)
 	defer reader.Close()
 	total, err := c.check(io.TeeReader(reader, checked), publisher)
-	if err != nil {
+	// An interrupt cuts the input short, and is not to be blamed on its last line.
+	if err := cmp.Or(ctx.Err(), err); err != nil {
 		return errors.Join(errors.New("nothing was sent"), err)
 	}
 	if _, err := checked.Seek(0, io.SeekStart); err != nil {
@@ -93,7 +94,9 @@ func (c *sendCmd) check(input io.Reader, publisher *consumer.Publisher) (total i
 		if !c.Lines.has(number) {
 			return nil
 		}
-		total++
+		if total++; total == 1 && (string(line) == "[" || string(line) == "{") {
+			return usagef("line %d starts JSON that spans lines: put each message on one, with jq -c . or, for an array, jq -c '.[]'", number)
+		}
 		isArray = arrayOfObjects.Match(line)
 		if err := c.checkLine(line, publisher); err != nil {
 			bad = append(bad, usagef("line %d: %w", number, err))
@@ -103,10 +106,15 @@ func (c *sendCmd) check(input io.Reader, publisher *consumer.Publisher) (total i
 		}
 		return nil
 	})
-	if len(bad) == 0 && total == 1 && isArray {
+	switch err := errors.Join(append(bad, err)...); {
+	case err != nil:
+		return 0, err
+	case total == 0:
+		return 0, usagef("the input has no lines to send")
+	case total == 1 && isArray:
 		return 0, usagef("the input is one JSON array, not JSON Lines: split it with jq -c '.[]', or give it as the body of one message")
 	}
-	return total, errors.Join(append(bad, err)...)
+	return total, nil
 }
 
 func (c *sendCmd) checkLine(line []byte, publisher *consumer.Publisher) error {
@@ -152,11 +160,12 @@ func (s *lineSender) send(ctx context.Context, c *sendCmd, input io.Reader) erro
 		s.chunk, s.numbers, s.bytes = append(s.chunk, m), append(s.numbers, number), s.bytes+len(line)
 		return err
 	})
-	if err = cmp.Or(err, ctx.Err()); err != nil {
+	if err != nil {
 		return err
 	}
-	s.atEnd = true
-	return s.flush(context.WithoutCancel(ctx))
+	err = s.flush(ctx)
+	s.atEnd = len(s.chunk) == 0
+	return err
 }
 
 func (s *lineSender) flush(ctx context.Context) (err error) {

@@ -29,8 +29,8 @@ const (
 type Selection struct {
 	Filter
 	Limit int // zero: all
-	// OnProgress is told how many messages have been read, and about how many there are.
-	OnProgress func(read, total int)
+	// OnProgress is told how far the scan is, towards the Limit or the queue's depth.
+	OnProgress func(done, total int)
 }
 
 // Coverage says what a scan saw, and what it could not.
@@ -91,12 +91,20 @@ func (s *scan) run(ctx context.Context, visit func([]Letter) error) (err error) 
 		}
 		if s.Read > before {
 			lastFound = time.Now()
-			if s.OnProgress != nil {
-				s.OnProgress(s.Read, max(total, s.Read))
-			}
+			s.reportProgress(total)
 		}
 	}
 	return nil
+}
+
+func (s *scan) reportProgress(depth int) {
+	switch {
+	case s.OnProgress == nil:
+	case s.Limit > 0 && s.Limit < depth:
+		s.OnProgress(s.Selected, s.Limit)
+	default:
+		s.OnProgress(s.Read, max(depth, s.Read))
+	}
 }
 
 func (s *scan) receive(ctx context.Context) ([]types.Message, error) {

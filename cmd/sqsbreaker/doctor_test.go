@@ -1,0 +1,73 @@
+package main
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+
+	"github.com/sqsbreaker/sqsbreaker/internal/fakesqs"
+	"github.com/sqsbreaker/sqsbreaker/internal/redistest"
+)
+
+func TestDoctorPassesAGoodSetUpAndTouchesNothing(t *testing.T) {
+	sh, server := withSQS(t)
+	redis := redistest.Start(t)
+	q := server.CreateQueue(fakesqs.QueueConfig{Name: "orders", MaxReceiveCount: 5, Retention: 48 * time.Hour})
+	q.Send(fakesqs.Message{Body: "keep me"})
+	before := q.Messages()
+
+	sh.run(exitOK, "doctor", "orders", "--strict", "--redis", redis.URL()).says("0 problems, 0 warnings").omits("skipped")
+	if !reflect.DeepEqual(q.Messages(), before) || q.DeadLetter().Depth().Total() != 0 || redis.Client().DBSize(t.Context()).Val() != 0 {
+		t.Errorf("it left a trace: %+v", q.Messages())
+	}
+}
+
+func TestDoctorFindsAWeakQueueAndSaysHowToFixIt(t *testing.T) {
+	sh, server := withSQS(t)
+	server.CreateQueue(fakesqs.QueueConfig{Name: "bare"})
+	sh.run(exitOK, "doctor", "bare").says("redrive-policy warning", "redis skipped")
+	sh.run(exitFindings, "doctor", "bare", "--strict")
+
+	weak := server.CreateQueue(fakesqs.QueueConfig{Name: "weak", MaxReceiveCount: 1, Visibility: time.Second, Retention: time.Minute})
+	weak.DeadLetter().Send(fakesqs.Message{Body: "x"})
+	sh.run(exitFindings, "doctor", "weak").says("visibility warning", "VisibilityTimeout=30", "retention problem",
+		"redrive-policy problem", "sqsbreaker dlq list weak")
+
+	old := server.CreateQueue(fakesqs.QueueConfig{Name: "old", MaxReceiveCount: 5})
+	_, err := server.Client().SetQueueAttributes(t.Context(), &sqs.SetQueueAttributesInput{
+		QueueUrl: new(old.DeadLetter().URL()), Attributes: map[string]string{"MessageRetentionPeriod": "345600"},
+	})
+	must(t, err)
+	sh.run(exitOK, "doctor", "old").says("dead-letter-retention warning")
+	server.DeleteQueue("old-dlq")
+	sh.run(exitFindings, "doctor", "old").says("old-dlq does not exist")
+	sh.run(exitFindings, "doctor", "missing", "--json").says(`"check":"queue","level":"problem"`, `"fix":`)
+}
+
+func TestDoctorNamesEachMissingPermission(t *testing.T) {
+	sh, server := withSQS(t)
+	server.CreateQueue(fakesqs.QueueConfig{Name: "orders", MaxReceiveCount: 5})
+	for action, code := range map[string]int{
+		"GetQueueUrl": exitFindings, "GetQueueAttributes": exitFindings, "ReceiveMessage": exitFindings,
+		"DeleteMessage": exitFindings, "ChangeMessageVisibility": exitFindings, "SendMessage": exitOK,
+	} {
+		server.SetFault(func(r fakesqs.Request) (f fakesqs.Fault) {
+			if strings.TrimSuffix(r.Action, "Batch") == action {
+				f.Code = "AccessDenied"
+			}
+			return f
+		})
+		sh.run(code, "doctor", "orders").says("denied", "llow sqs:"+action)
+	}
+}
+
+func TestDoctorFindsARedisThatEvictsOrRefuses(t *testing.T) {
+	sh, server := withSQS(t)
+	server.CreateQueue(fakesqs.QueueConfig{Name: "orders"})
+	cache := redistest.Start(t, "--maxmemory", "100mb", "--maxmemory-policy", "volatile-lru")
+	sh.run(exitFindings, "doctor", "orders", "--redis", cache.URL()).says("redis-eviction problem", "noeviction")
+	sh.run(exitFindings, "doctor", "orders", "--redis", "redis://nobody:hunter2@"+cache.Addr()).says("redis problem").omits("hunter2")
+}

@@ -1,0 +1,102 @@
+package presence_test
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"go.uber.org/goleak"
+
+	"github.com/sqsbreaker/sqsbreaker/internal/presence"
+	"github.com/sqsbreaker/sqsbreaker/internal/redistest"
+)
+
+const key = "app:processes:v1"
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func report(t *testing.T, client redis.UniversalClient, p presence.Process, ttl time.Duration) {
+	t.Helper()
+	if err := presence.Report(t.Context(), client, "app", p, ttl); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func list(t *testing.T, client redis.UniversalClient, wantIDs ...string) []presence.Process {
+	t.Helper()
+	processes, err := presence.List(t.Context(), client, "app")
+	var ids []string
+	for _, p := range processes {
+		ids = append(ids, p.ID)
+	}
+	if err != nil || !reflect.DeepEqual(ids, wantIDs) {
+		t.Fatalf("List = %v, %v; want %v", ids, err, wantIDs)
+	}
+	return processes
+}
+
+func TestProcessesAreListedInOrderUntilRemoved(t *testing.T) {
+	client := redistest.Start(t).Client()
+	want := presence.Process{
+		ID: "z", Host: "a", PID: 9, StartedAt: time.Unix(1e9, 0).UTC(), Degraded: true,
+		Workers: []presence.Worker{{Queue: "orders", Type: "Billing::Charge é\n", Concurrency: 3, Held: 2}},
+	}
+	report(t, client, presence.Process{ID: "y", Host: "b"}, time.Minute)
+	report(t, client, presence.Process{ID: "x", Host: "a", PID: 10}, time.Minute)
+	report(t, client, want, time.Minute)
+
+	got := list(t, client, "z", "x", "y")[0]
+	if want.SeenAt = got.SeenAt; !reflect.DeepEqual(got, want) || time.Since(got.SeenAt).Abs() > time.Minute {
+		t.Errorf("got %+v, want %+v seen just now", got, want)
+	}
+	if err := presence.Remove(t.Context(), client, "app", "x"); err != nil {
+		t.Fatal(err)
+	}
+	list(t, client, "z", "y")
+}
+
+func TestASilentProcessExpiresAndIsRemoved(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := redistest.Bubble(t).Client()
+		report(t, client, presence.Process{ID: "live"}, time.Hour)
+		report(t, client, presence.Process{ID: "dead"}, time.Minute)
+		time.Sleep(61 * time.Second)
+		list(t, client, "live")
+
+		report(t, client, presence.Process{ID: "new"}, time.Minute)
+		if client.HExists(t.Context(), key, "dead").Val() {
+			t.Error("the dead process is still stored")
+		}
+		time.Sleep(time.Hour)
+		if client.Exists(t.Context(), key).Val() != 0 {
+			t.Error("the key outlived every process")
+		}
+	})
+}
+
+func TestVersionOneIsReadAndDamageIsSkipped(t *testing.T) {
+	client := redistest.Mini(t)
+	client.HSet(t.Context(), key,
+		"good", `1000 99999999999999 {"id":"good","host":"h","pid":7,"later":1,"workers":[{"queue":"q","held":4}]}`,
+		"torn", `1000 99999999999999 {"id":`,
+		"junk", "junk")
+	if p := list(t, client, "good")[0]; p.PID != 7 || p.Workers[0].Held != 4 || p.SeenAt.UnixMilli() != 1000 {
+		t.Errorf("got %+v", p)
+	}
+}
+
+func TestAHungRedisDoesNotHoldTheCaller(t *testing.T) {
+	server := redistest.Start(t)
+	client := redis.NewClient(&redis.Options{Addr: server.Addr(), ReadTimeout: -1})
+	defer client.Close()
+	list(t, client)
+	server.Pause()
+	defer server.Resume()
+	if err := presence.Report(t.Context(), client, "app", presence.Process{ID: "a"}, time.Minute); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("Report = %v, want a timeout", err)
+	}
+}
