@@ -28,12 +28,10 @@ import (
 )
 
 type options struct {
-	workloads  []workload
-	contenders []string
-	rounds     int
-	scale      float64
-	profile    string
-	redis      string
+	workloads []workload
+	scale     float64
+	profile   string
+	redis     string
 }
 
 func main() {
@@ -83,9 +81,8 @@ func runBench(ctx context.Context, args []string, out, progress io.Writer) error
 // runWorkload returns each contender's rounds.
 func runWorkload(ctx context.Context, w workload, opts options, progress io.Writer) (map[string][]round, error) {
 	results := map[string][]round{}
-	order := w.among(opts.contenders)
-	rounds := cmp.Or(opts.rounds, w.rounds)
-	for n := range rounds {
+	order := w.contenders
+	for n := range w.rounds {
 		for _, contender := range order {
 			var r round
 			for _, s := range w.scenarios {
@@ -99,7 +96,7 @@ func runWorkload(ctx context.Context, w workload, opts options, progress io.Writ
 				if err != nil {
 					return nil, fmt.Errorf("%s: %w", name, err)
 				}
-				fmt.Fprintf(progress, "round %d of %d: %s took %.1f s\n", n+1, rounds, name, time.Since(start).Seconds())
+				fmt.Fprintf(progress, "round %d of %d: %s took %.1f s\n", n+1, w.rounds, name, time.Since(start).Seconds())
 				r = append(r, t)
 			}
 			results[contender] = append(results[contender], r)
@@ -117,40 +114,40 @@ func parseFlags(args []string) (options, error) {
 	var opts options
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	workloadList := flags.String("workloads", strings.Join(names, ","), "the `workloads` to run")
-	contenderList := flags.String("contenders", strings.Join(everyone, ","), "the `contenders` to run")
-	flags.IntVar(&opts.rounds, "rounds", 0, "rounds to take the median of (default 3, but 1 for idle and outage)")
+	contenderList := flags.String("contenders", "", "the `contenders` to run, of "+strings.Join(everyone, ",")+" (default those that each workload compares)")
+	rounds := flags.Int("rounds", 0, "rounds to take the median of (default 3, but 1 for idle and outage)")
 	flags.Float64Var(&opts.scale, "scale", 1, "multiplies backlogs and durations")
 	flags.StringVar(&opts.profile, "profile", "", "write CPU profiles of this `contender`'s last round to CONTENDER-WORKLOAD.prof")
 	flags.StringVar(&opts.redis, "redis-server", "redis-server", "the Redis `program` to start")
 	_ = flags.Parse(args) // it exits on an error
 
 	picked, workloadErr := pick("-workloads", *workloadList, names)
-	contenders, contenderErr := pick("-contenders", *contenderList, everyone)
+	contenders, contenderErr := pick("-contenders", cmp.Or(*contenderList, strings.Join(everyone, ",")), everyone)
 	errs := []error{workloadErr, contenderErr}
 	if flags.NArg() > 0 {
 		errs = append(errs, fmt.Errorf("unexpected argument %q: name workloads with -workloads", flags.Arg(0)))
 	}
-	if opts.rounds < 0 {
-		errs = append(errs, fmt.Errorf("-rounds is %d: it cannot be negative", opts.rounds))
+	if *rounds < 0 {
+		errs = append(errs, fmt.Errorf("-rounds is %d: it cannot be negative", *rounds))
 	}
 	if !(opts.scale >= 0.01 && opts.scale <= 10) {
 		errs = append(errs, fmt.Errorf("-scale is %g: it must be from 0.01 to 10", opts.scale))
 	}
 	if opts.profile != "" && !slices.Contains(contenders, opts.profile) {
-		errs = append(errs, fmt.Errorf("-profile is %q: it must be one of the contenders, %s", opts.profile, *contenderList))
+		errs = append(errs, fmt.Errorf("-profile is %q: it must be one of the contenders, %s", opts.profile, strings.Join(contenders, ", ")))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return opts, err
 	}
 
-	opts.contenders = contenders
 	for _, w := range workloads(opts.scale) {
-		if slices.Contains(picked, w.name) && len(w.among(contenders)) > 0 {
+		if *contenderList != "" {
+			w.contenders = contenders
+		}
+		w.rounds = cmp.Or(*rounds, w.rounds)
+		if slices.Contains(picked, w.name) {
 			opts.workloads = append(opts.workloads, w)
 		}
-	}
-	if len(opts.workloads) == 0 {
-		return opts, fmt.Errorf("%s takes no part in %s", *contenderList, *workloadList)
 	}
 	return opts, nil
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -68,7 +67,7 @@ func (r row) median(rounds []round) float64 {
 }
 
 func printTable(out io.Writer, w workload, results map[string][]round) {
-	names := w.among(slices.Collect(maps.Keys(results)))
+	names := slices.DeleteFunc(slices.Clone(everyone), func(name string) bool { return results[name] == nil })
 	compared := results[ours] != nil && results[loop] != nil
 	columns := slices.Clone(names)
 	if compared {

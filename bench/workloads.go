@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/sqsbreaker/sqsbreaker/internal/fakesqs"
@@ -15,15 +14,10 @@ const ms = time.Millisecond
 type workload struct {
 	name       string
 	about      string
-	contenders []string
-	rounds     int
+	contenders []string // unless a flag names others
+	rounds     int      // likewise
 	scenarios  []scenario
 	rows       []row
-}
-
-// among returns those of the workload's contenders that are picked.
-func (w workload) among(picked []string) []string {
-	return slices.DeleteFunc(slices.Clone(w.contenders), func(name string) bool { return !slices.Contains(picked, name) })
 }
 
 // scale shrinks or grows a workload.
@@ -137,10 +131,11 @@ func (k scale) latency() workload {
 }
 
 func (k scale) idle() workload {
-	s := scenario{messages: 1000, slots: 64, takes: 20 * ms, sqsLatency: 20 * ms, idleFor: k.time(10 * time.Second)}
+	s := scenario{messages: 1000, slots: 64, takes: 20 * ms, sqsLatency: 20 * ms, idleFor: k.time(30 * time.Second)}
 	return workload{
-		name: "idle", contenders: everyone, rounds: 1, scenarios: []scenario{s},
-		about: fmt.Sprintf("64 slots and an empty queue, watched for %v, from %v after a burst of 1000 messages.", s.idleFor, settleTime),
+		name: "idle", contenders: []string{ours}, rounds: 1, scenarios: []scenario{s},
+		about: fmt.Sprintf("64 slots and an empty queue, watched for %v, from %v after a burst of 1000 messages. "+
+			"Script calls include the one that renews the process's own record, every 30 s.", s.idleFor, settleTime),
 		rows: []row{
 			{"Long polls waiting", "%.0f", of(0, func(t *trial) float64 { return float64(t.polls) }), atMost(1, "1")},
 			{"SQS requests", "%.0f", of(0, func(t *trial) float64 { return float64(t.sqsCalls) }), target{}},
@@ -153,7 +148,7 @@ func (k scale) fifo() workload {
 	s := k.mixed()
 	s.groups = 1000
 	return workload{
-		name: "fifo", contenders: everyone, rounds: 3, scenarios: []scenario{s},
+		name: "fifo", contenders: []string{ours, loop}, rounds: 3, scenarios: []scenario{s},
 		about: "As throughput, on a FIFO queue whose messages are dealt in turn to 1000 groups.",
 		rows: []row{
 			{wholeLabel, "%.1f%%", of(0, (*trial).wholeShare), atLeast(90, "at least 90%")},
@@ -198,7 +193,7 @@ func (k scale) backlog() workload {
 	small, large := k.empty(), k.empty()
 	small.name, large.name, large.messages = "1x", "10x", 10*small.messages
 	return workload{
-		name: "backlog", contenders: []string{ours, loop}, rounds: 3, scenarios: []scenario{small, large},
+		name: "backlog", contenders: []string{ours}, rounds: 3, scenarios: []scenario{small, large},
 		about: fmt.Sprintf("As cpu, with backlogs of %d and %d. Memory is the peak resident size, on Linux.", small.messages, large.messages),
 		rows: []row{
 			{"Memory, small backlog", "%.1f MiB", of(0, (*trial).peakMemory), target{}},
@@ -217,7 +212,7 @@ func (k scale) bodies() workload {
 	large := small
 	large.name, large.messages = "3x", 3*small.messages
 	return workload{
-		name: "bodies", contenders: []string{ours, loop}, rounds: 3, scenarios: []scenario{small, large},
+		name: "bodies", contenders: []string{ours}, rounds: 3, scenarios: []scenario{small, large},
 		about: fmt.Sprintf("Backlogs of %d and %d bodies of 1 MiB, 10 slots, and handlers of 100 ms.", small.messages, large.messages),
 		rows: []row{
 			{"Memory, small backlog", "%.0f MiB", of(0, (*trial).peakMemory), target{}},
