@@ -200,3 +200,22 @@ func TestABatchNeverReordersAGroup(t *testing.T) {
 		equal(w, "messages left", w.queue.Depth().Total(), 0)
 	})
 }
+
+func TestAProcessThatMissedTheTripStillProbesWithOneMessage(t *testing.T) {
+	inWorld(t, standardQueue, func(w *world) {
+		b := &consumer.Batch{Size: 3}
+		batches := batchLog(b, w.returns(nil))
+		config := breaker.Config{Name: "bank", FailureLimit: 1, Logger: w.config().Logger}
+		w.start(consumer.Worker{Batch: b, Breaker: &config})
+		w.pass(time.Second)
+		elsewhere, err := breaker.New(w.store, config)
+		if err != nil {
+			w.Fatal(err)
+		}
+		_ = elsewhere.Do(w.Context(), func(context.Context) error { return errDown })
+		w.pass(time.Minute)
+		w.sendEach("a1", "a2", "a3", "a4")
+		w.pass(2 * time.Second)
+		sameList(w, "batches", batches(), "a1", "a2 a3 a4")
+	})
+}

@@ -45,8 +45,9 @@ func New(config Config) (*Consumer, error) {
 	}
 
 	c := &Consumer{config: config, circuits: map[string]*circuit{}, limiters: map[string]*ratelimit.Limiter{}}
+	hungry := new(atomic.Int32)
 	for _, queueConfig := range config.Queues {
-		q := newQueue(config, queueConfig)
+		q := newQueue(config, queueConfig, hungry)
 		for _, workerConfig := range queueConfig.Workers {
 			w := q.addWorker(workerConfig, config.Middleware)
 			if err := c.attachBreaker(w); err != nil {

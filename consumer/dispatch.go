@@ -83,6 +83,11 @@ func (q *queue) admit(ctx context.Context, j *job) (*breaker.Ticket, error) {
 		ticket.Done(breaker.Ignored, nil)
 		return nil, err
 	}
+	if ticket.Probe() && len(j.deliveries) > 1 {
+		// The line had not heard that the breaker opened, and a probe is a batch of one.
+		ticket.Done(breaker.Ignored, nil)
+		return nil, breaker.ErrOpen
+	}
 	if probe := ticket.Probe(); probe || j.tries == w.line {
 		q.post(func() { q.admitted(j, probe) })
 	}

@@ -84,19 +84,6 @@ func (q *queue) releaseTail(d *delivery) {
 	}
 }
 
-// leaveRun releases the tail of a head that is left to SQS. Each time the two
-// come back together the tail loses a receive, so for as long as the head may keep
-// coming, polls take one message at a time.
-func (q *queue) leaveRun(head *delivery) {
-	if head.group == nil {
-		return
-	}
-	if q.setUp.MaxReceiveCount > 0 {
-		q.poller.singleUntil = q.now.Add(2*q.leaseTime + q.PollWait)
-	}
-	q.releaseTail(head)
-}
-
 // retryInPlace keeps a failed head and its tail leased until the next attempt.
 // Releasing them would spend the tail's receives on the head's failures.
 func (q *queue) retryInPlace(head *delivery, delay time.Duration) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
@@ -13,7 +14,9 @@ import (
 )
 
 const (
-	maxPolls = 64 // under way at once
+	// maxPolls is shared among the queues that have a backlog. It is enough to
+	// fill a few cores from across a region; more would only take memory.
+	maxPolls = 64
 	// pollSlack is how long after its wait a poll counts as hung. Nothing else
 	// ends one: SQS would go on serving it, and hide what it found.
 	pollSlack = 10 * time.Second
@@ -23,10 +26,11 @@ const (
 
 // A poller decides how many polls a queue has under way.
 type poller struct {
-	underWay  []*poll // oldest first
-	requested int     // messages that those asked for
-	width     int     // how many may be under way: it grows while they come back full
-	unheard   []*poll // FIFO polls that failed, and may have taken messages
+	underWay  []*poll       // oldest first
+	requested int           // messages that those asked for
+	width     int           // how many may be under way: it grows while they come back full
+	hungry    *atomic.Int32 // the consumer's queues whose width is above 1
+	unheard   []*poll       // FIFO polls that failed, and may have taken messages
 
 	// Moving averages.
 	roundTrip time.Duration // of a poll that did not have to wait
@@ -35,7 +39,6 @@ type poller struct {
 
 	failures    int // in a row
 	pausedUntil time.Time
-	singleUntil time.Time // until when a poll takes one message; see leaveRun
 }
 
 // A poll is one request for messages.
@@ -48,17 +51,15 @@ type poll struct {
 // poll starts the polls that the workers' demand calls for.
 func (q *queue) poll() {
 	p := &q.poller
-	if len(p.underWay) >= p.width || !q.reached(p.pausedUntil) {
+	width := min(p.width, max(maxPolls/int(max(p.hungry.Load(), 1)), 1))
+	if len(p.underWay) >= width || !q.reached(p.pausedUntil) {
 		return
 	}
 	want := q.demand()
-	for len(p.underWay) < p.width {
+	for len(p.underWay) < width {
 		size := want.nextPoll(p.requested)
 		if size == 0 {
 			return
-		}
-		if q.now.Before(p.singleUntil) {
-			size = 1
 		}
 		q.startPoll(size)
 	}
@@ -154,7 +155,7 @@ func (q *queue) polled(done *poll, deliveries []*delivery, err error) {
 
 func (q *queue) pollFailed(failed *poll, err error) {
 	p := &q.poller
-	p.width = 1
+	p.setWidth(1)
 	// Polls that fail together count once.
 	if !failed.startedAt.Before(p.pausedUntil) {
 		p.failures++
@@ -173,19 +174,29 @@ func (q *queue) pollFailed(failed *poll, err error) {
 func (p *poller) learn(asked int, got amount, runnable int, took time.Duration) {
 	switch {
 	case got.count == 0:
-		p.width = 1
+		p.setWidth(1)
 		return
 	case got.count == asked:
-		p.width = min(2*p.width, maxPolls)
+		p.setWidth(min(2*p.width, maxPolls))
 		// A poll that waited for its messages says little of the network.
 		p.roundTrip = blend(p.roundTrip, min(took, 2*p.roundTrip+50*time.Millisecond), 8)
 	case 2*got.count <= asked:
-		p.width = max(p.width/2, 1)
+		p.setWidth(max(p.width/2, 1))
 	}
 	p.yield += (float64(runnable)/float64(got.count) - p.yield) / 4
 	// Large messages are believed at once, and small ones slowly.
 	size := float64(got.bytes) / float64(got.count)
 	p.size = max(size, blend(p.size, size, 8))
+}
+
+func (p *poller) setWidth(width int) {
+	switch {
+	case p.width == 1 && width > 1:
+		p.hungry.Add(1)
+	case p.width > 1 && width == 1:
+		p.hungry.Add(-1)
+	}
+	p.width = width
 }
 
 // blend moves an average one nth of the way to a sample. The first sample sets it.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
@@ -52,7 +53,7 @@ type queue struct {
 
 const inboxSize = 1024
 
-func newQueue(config Config, own Queue) *queue {
+func newQueue(config Config, own Queue, hungry *atomic.Int32) *queue {
 	own.MaxHeld = cmp.Or(own.MaxHeld, defaultMaxHeld)
 	own.MaxHeldBytes = cmp.Or(own.MaxHeldBytes, defaultMaxHeldBytes)
 	own.PollWait = max(cmp.Or(own.PollWait, min(defaultPollWait, config.DrainTimeout/2)).Truncate(time.Second), time.Second)
@@ -67,7 +68,7 @@ func newQueue(config Config, own Queue) *queue {
 		inbox:        make(chan func(), inboxSize),
 		done:         make(chan struct{}),
 		groups:       map[string]*group{},
-		poller:       poller{width: 1, yield: 1},
+		poller:       poller{width: 1, yield: 1, hungry: hungry},
 	}
 	q.deletes = q.newOutbox(q.sendDeletes)
 	q.releases = q.newOutbox(q.sendReleases)

@@ -102,8 +102,12 @@ func (q *queue) retry(d *delivery, delay time.Duration) {
 	case delay >= 0:
 		q.release(d, delay)
 	default:
-		q.settle(d, settlement{step: stepLeave, returnAt: q.now.Add(q.setUp.Visibility)})
+		q.leave(d)
 	}
+}
+
+func (q *queue) leave(d *delivery) {
+	q.settle(d, settlement{step: stepLeave, returnAt: q.now.Add(q.setUp.Visibility)})
 }
 
 // release makes d visible after delay, and with it whatever follows it in its group.
@@ -116,8 +120,12 @@ func (q *queue) release(d *delivery, delay time.Duration) {
 func (q *queue) giveUp(d *delivery, warning string, cause error) {
 	q.log.warn(warning, d.worker, "id", d.origin.ID, "error", cause)
 	q.emitFor(d, EventUnhandled, cause)
-	q.leaveRun(d)
-	q.retry(d, -1)
+	// On its last receive it will never come again, so its tail can go on. If
+	// released, that would follow it to the dead-letter queue.
+	if !q.onLastReceive(d) {
+		q.releaseTail(d)
+	}
+	q.leave(d)
 }
 
 func (q *queue) deadLetter(d *delivery, reason error) {
