@@ -34,11 +34,14 @@ func TestFaultsLoseNothingAndExplainEveryDuplicate(t *testing.T) {
 		callTakes: quickCall, redisFails: true,
 	})
 	s := newSchedule(f, seed)
-	began := time.Now()
-	for allSent := f.feed(total); !allSent(); {
-		s.playRound()
+	playHalf := func() []census {
+		for allSent := f.feed(total / 2); !allSent(); {
+			s.playRound()
+		}
+		return f.censusAtRest(s.veterans)
 	}
-	faultsEnded := time.Now()
+	halfway, end := playHalf(), playHalf()
+	took := f.now()
 	f.finish()
 
 	lost := f.forbid("never succeeded", func(m *message) bool { return m.success() == nil })
@@ -47,7 +50,7 @@ func TestFaultsLoseNothingAndExplainEveryDuplicate(t *testing.T) {
 		t.Error("no process noticed a fault of Redis")
 	}
 	t.Logf("seed %d: %d messages in %v under %v; %d lost; %s; %s", seed, len(f.messages),
-		faultsEnded.Sub(began).Round(time.Second), s, lost, s.checkDuplicates(), s.checkFlatness(faultsEnded))
+		took.Round(time.Second), s, lost, s.checkDuplicates(), f.checkFlatness(s.veterans, halfway, end))
 }
 
 // feed sends up to 2,400 messages a second until total have gone. It holds back for a fleet that
@@ -87,44 +90,4 @@ func (s *schedule) checkDuplicates() string {
 	}
 	return fmt.Sprintf("%d held by a process when it was struck; duplicates: %d by %s, %d by %s, %d unexplained",
 		struck, duplicates[killed], killed, duplicates[paused], paused, unexplained)
-}
-
-// checkFlatness compares the start of each veteran's run with its end. Load moves the figures up
-// and down, but only a leak raises the least that they come down to.
-func (s *schedule) checkFlatness(end time.Time) string {
-	s.t.Helper()
-	// Room for connection pools to fill: an idle connection keeps two goroutines and its buffers.
-	const spareGoroutines, spareHeap = 100, 2 << 20
-
-	var early, late vitals // the highest floors
-	for _, p := range s.veterans {
-		reports := slices.DeleteFunc(slices.Clone(p.vitals()), func(v vitals) bool { return v.LiveHeap == 0 || v.At.After(end) })
-		quarter := len(reports) / 4
-		if quarter == 0 {
-			s.t.Fatalf("process %d reported its heap only %d times", p.id, len(reports))
-		}
-		// The first quarter is for warming up.
-		before, after := floor(reports[quarter:2*quarter]), floor(reports[3*quarter:])
-		if after.Goroutines > before.Goroutines+spareGoroutines {
-			s.t.Errorf("process %d grew from %d goroutines to %d", p.id, before.Goroutines, after.Goroutines)
-		}
-		if after.LiveHeap > before.LiveHeap+spareHeap {
-			s.t.Errorf("the live heap of process %d grew from %d KiB to %d", p.id, before.LiveHeap>>10, after.LiveHeap>>10)
-		}
-		early, late = higher(early, before), higher(late, after)
-	}
-	return fmt.Sprintf("from the second quarter to the last, goroutines %d → %d and live heap %d → %d KiB",
-		early.Goroutines, late.Goroutines, early.LiveHeap>>10, late.LiveHeap>>10)
-}
-
-func floor(reports []vitals) vitals {
-	least := reports[0]
-	for _, v := range reports {
-		least = vitals{Goroutines: min(least.Goroutines, v.Goroutines), LiveHeap: min(least.LiveHeap, v.LiveHeap)}
-	}
-	return least
-}
-
-func higher(a, b vitals) vitals {
-	return vitals{Goroutines: max(a.Goroutines, b.Goroutines), LiveHeap: max(a.LiveHeap, b.LiveHeap)}
 }

@@ -25,7 +25,8 @@ func (f *fleet) checkDelivery() string {
 	lost := f.forbid("were lost", func(m *message) bool { return m.success() == nil && !m.deadLettered })
 	untried := f.forbid("were dead-lettered untried", func(m *message) bool { return m.deadLettered && len(m.calls) == 0 })
 	duplicated := f.forbid("were not done with after a success", func(m *message) bool {
-		return m.duplicates() > 0 || m.success() != nil && m.deadLettered
+		first := m.success()
+		return first != nil && (first != m.calls[len(m.calls)-1] || m.deadLettered)
 	})
 	return fmt.Sprintf("%d messages, %d lost, %d duplicated, %d dead-lettered (%d untried)",
 		len(f.messages), lost, duplicated, f.queue.DeadLetter().Depth().Total(), untried)
@@ -50,7 +51,8 @@ func (f *fleet) checkOrder() string {
 
 // probing is what the dependency saw of one circuit, from its trip to its first success.
 type probing struct {
-	beforeOpen int // failed calls, those that were under way at the trip included
+	trippedAt  time.Duration // when the failure that reached the limit was answered
+	beforeOpen int           // failed calls, those that were under way at the trip included
 	probes     []*call
 	atOnce     int
 }
@@ -63,9 +65,10 @@ func (f *fleet) checkProbing(calls []*call, processes int) probing {
 	if len(failures) <= failureLimit {
 		f.t.Fatalf("only %d calls failed, so no probe did", len(failures))
 	}
+	tripping := failures[failureLimit-1]
+	seen := probing{trippedAt: tripping.to}
 	// Whatever begins after this is a probe, and nothing that begins before it can be.
-	firstDue := failures[failureLimit-1].from + resetTimeout
-	var seen probing
+	firstDue := tripping.from + resetTimeout
 	for _, c := range calls {
 		if c.from < firstDue {
 			if !c.ok {

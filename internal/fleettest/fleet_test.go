@@ -140,12 +140,17 @@ func (f *fleet) stop(processes []*process) {
 // finish lets the queue empty and stops everything, after which the ledger no longer changes.
 func (f *fleet) finish() {
 	f.t.Helper()
-	f.await("the queue is empty", func() bool { return f.queue.Depth().Total() == 0 })
+	f.awaitEmptyQueue()
 	f.stop(slices.DeleteFunc(slices.Clone(f.processes), (*process).ended))
 	f.closeServers()
 	for _, dead := range f.queue.DeadLetter().Messages() {
 		f.find(dead.Body).deadLettered = true
 	}
+}
+
+func (f *fleet) awaitEmptyQueue() {
+	f.t.Helper()
+	f.await("the queue is empty", func() bool { return f.queue.Depth().Total() == 0 })
 }
 
 func (f *fleet) await(what string, happened func() bool) {

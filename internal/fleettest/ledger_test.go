@@ -18,8 +18,9 @@ type ledger struct {
 	began time.Time
 
 	mu        sync.Mutex
-	messages  []*message // by number
-	succeeded int        // messages, not calls
+	messages  []*message      // by number
+	succeeded int             // messages, not calls
+	requests  []time.Duration // when each reached SQS
 }
 
 type message struct {
@@ -78,6 +79,20 @@ func (l *ledger) successes() int {
 	return l.succeeded
 }
 
+func (l *ledger) enterRequest() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.requests = append(l.requests, l.now())
+}
+
+func (l *ledger) requestsIn(s span) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	first, _ := slices.BinarySearch(l.requests, s.from)
+	end, _ := slices.BinarySearch(l.requests, s.to)
+	return end - first
+}
+
 // where returns the messages that match.
 func (l *ledger) where(match func(*message) bool) []*message {
 	l.mu.Lock()
@@ -113,12 +128,15 @@ func (m *message) success() *call {
 	return nil
 }
 
-// duplicates counts the calls that followed a success.
+// duplicates counts the successes after the first. A duplicate that fails and is retried is still one.
 func (m *message) duplicates() int {
-	if first := m.success(); first != nil {
-		return len(m.calls) - 1 - slices.Index(m.calls, first)
+	successes := 0
+	for _, c := range m.calls {
+		if c.ok {
+			successes++
+		}
 	}
-	return 0
+	return max(successes-1, 0)
 }
 
 func (m *message) String() string {

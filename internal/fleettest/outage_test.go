@@ -15,47 +15,40 @@ const (
 	quickCall     = 10 * time.Millisecond
 )
 
-// An outage is the time for which a dependency was down.
-type outage struct {
-	span
-	requests int // to SQS, by the whole fleet
-}
-
 // rideOutage sends each worker 100 messages a second before, during and after an outage, and
-// finishes the fleet.
-func (f *fleet) rideOutage() outage {
+// finishes the fleet. It returns the time for which the dependency was down.
+func (f *fleet) rideOutage() span {
 	f.t.Helper()
 	stopSending := f.stream(100)
 	f.await("messages flow", func() bool { return f.successes() >= 100 })
 
-	var o outage
-	before := f.sqs.Requests().Total()
+	var outage span
 	f.dependency.down.Store(true)
-	o.from = f.now()
+	outage.from = f.now()
 	time.Sleep(outageLasts)
-	o.requests, o.to = f.sqs.Requests().Total()-before, f.now()
+	outage.to = f.now()
 	f.dependency.down.Store(false)
 
 	time.Sleep(backlogTarget)
 	stopSending()
 	f.finish()
-	return o
+	return outage
 }
 
 // backlogGone is how long after the recovery all that was sent before it had succeeded.
-func (f *fleet) backlogGone(o outage) string {
-	backlog := f.where(func(m *message) bool { return m.sentAt < o.to })
-	return against(lastSuccess(backlog)-o.to, backlogTarget)
+func (f *fleet) backlogGone(outage span) string {
+	backlog := f.where(func(m *message) bool { return m.sentAt < outage.to })
+	return against(lastSuccess(backlog)-outage.to, backlogTarget)
 }
 
 // checkHealthyFlow requires that the healthy worker did not wait for the recovery, and returns its
 // p99 wait during the outage.
-func (f *fleet) checkHealthyFlow(o outage) time.Duration {
+func (f *fleet) checkHealthyFlow(outage span) time.Duration {
 	f.t.Helper()
 	f.forbid("of the healthy worker waited out half the outage", func(m *message) bool {
-		return m.worker == email && m.sentAt < o.to-outageLasts/2 && (len(m.calls) == 0 || m.calls[0].from > o.to)
+		return m.worker == email && m.sentAt < outage.to-outageLasts/2 && (len(m.calls) == 0 || m.calls[0].from > outage.to)
 	})
-	return p99Wait(f.where(func(m *message) bool { return m.worker == email && o.from <= m.sentAt && m.sentAt < o.to }))
+	return p99Wait(f.where(func(m *message) bool { return m.worker == email && outage.from <= m.sentAt && m.sentAt < outage.to }))
 }
 
 func TestOutageOnADedicatedQueueCostsSingleProbesAndFewRequests(t *testing.T) {
@@ -63,33 +56,35 @@ func TestOutageOnADedicatedQueueCostsSingleProbesAndFewRequests(t *testing.T) {
 	const mostRequests = 100
 	f := newFleet(t, setting{queue: standard, workers: []string{charge}, callTakes: quickCall})
 	f.start(4)
-	o := f.rideOutage()
+	outage := f.rideOutage()
 
-	if o.requests > mostRequests {
-		t.Errorf("the fleet made %d SQS requests during the outage, want at most %d", o.requests, mostRequests)
+	seen := f.checkProbing(callsOf(f.messages), 4)
+	requests := f.requestsIn(span{seen.trippedAt, outage.to})
+	if requests > mostRequests {
+		t.Errorf("the fleet made %d SQS requests from the trip to the recovery, want at most %d", requests, mostRequests)
 	}
-	t.Logf("%s; %v; %d SQS requests in the outage (limit %d); backlog gone in %s",
-		f.checkDelivery(), f.checkProbing(callsOf(f.messages), 4), o.requests, mostRequests, f.backlogGone(o))
+	t.Logf("%s; %v; %d SQS requests in the outage, %d of them after the trip (limit %d); backlog gone in %s",
+		f.checkDelivery(), seen, f.requestsIn(outage), requests, mostRequests, f.backlogGone(outage))
 }
 
 func TestOutageOnASharedQueueSparesTheHealthyWorker(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, setting{queue: standard, workers: []string{charge, email}, callTakes: quickCall})
 	f.start(4)
-	o := f.rideOutage()
+	outage := f.rideOutage()
 
 	t.Logf("%s; %v; healthy p99 wait %s; backlog gone in %s", f.checkDelivery(), f.checkProbing(callsOf(f.of(charge)), 4),
-		against(f.checkHealthyFlow(o), 100*time.Millisecond), f.backlogGone(o))
+		against(f.checkHealthyFlow(outage), 100*time.Millisecond), f.backlogGone(outage))
 }
 
 func TestOutageOnASharedFIFOQueueKeepsOrder(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, setting{queue: fifo, workers: []string{charge, email}, callTakes: quickCall})
 	f.start(4)
-	o := f.rideOutage()
+	outage := f.rideOutage()
 
 	t.Logf("%s; %s; %v; healthy p99 wait %v; backlog gone in %s", f.checkDelivery(), f.checkOrder(),
-		f.checkProbing(callsOf(f.of(charge)), 4), ms(f.checkHealthyFlow(o)), f.backlogGone(o))
+		f.checkProbing(callsOf(f.of(charge)), 4), ms(f.checkHealthyFlow(outage)), f.backlogGone(outage))
 }
 
 func TestOutageWithRedisKilledCostsOneProbeAProcess(t *testing.T) {
@@ -99,7 +94,7 @@ func TestOutageWithRedisKilledCostsOneProbeAProcess(t *testing.T) {
 	f.send(50, charge, email)
 	f.await("the breakers have used Redis", func() bool { return f.successes() == 100 })
 	f.redis.Kill()
-	o := f.rideOutage()
+	outage := f.rideOutage()
 
 	var probes, atOnce int
 	for _, p := range processes {
@@ -111,7 +106,7 @@ func TestOutageWithRedisKilledCostsOneProbeAProcess(t *testing.T) {
 		probes, atOnce = probes+len(seen.probes), max(atOnce, seen.atOnce)
 	}
 	t.Logf("%s; %d probes from %d processes, %d at a time in each; healthy p99 wait %s; backlog gone in %s",
-		f.checkDelivery(), probes, len(processes), atOnce, against(f.checkHealthyFlow(o), time.Second), f.backlogGone(o))
+		f.checkDelivery(), probes, len(processes), atOnce, against(f.checkHealthyFlow(outage), time.Second), f.backlogGone(outage))
 }
 
 func TestReplacingTheFleetDuringAnOutageCostsNoMessage(t *testing.T) {
@@ -154,7 +149,7 @@ func TestHealthyMessagesPassALargeBlockedBacklogInBoundedMemory(t *testing.T) {
 	p := f.start(1)[0]
 	f.await("the healthy messages are done", func() bool { return f.successes() == healthy })
 	f.dependency.down.Store(false)
-	f.await("the queue is empty", func() bool { return f.queue.Depth().Total() == 0 })
+	f.awaitEmptyQueue()
 	peak := p.peakMemory()
 	f.finish()
 

@@ -147,5 +147,5 @@ func (p *process) logTail() string {
 	log, err := os.ReadFile(p.logPath)
 	must(p.t, err)
 	lines := slices.Collect(strings.Lines(string(log)))
-	return strings.Join(lines[max(len(lines)-20, 0):], "")
+	return strings.Join(lines[max(len(lines)-10, 0):], "")
 }

@@ -11,8 +11,6 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
-	"runtime"
-	"runtime/metrics"
 	"sync"
 	"syscall"
 	"time"
@@ -49,8 +47,7 @@ type program struct {
 type vitals struct {
 	At              time.Time
 	Ready, Degraded bool
-	Goroutines      int
-	LiveHeap        int // bytes, as of the last collection
+	Census          *census // in answer to SIGUSR1
 }
 
 func runProgram(encoded string) error {
@@ -114,14 +111,20 @@ func postTo(url string) consumer.Handler {
 }
 
 func reportVitals(ctx context.Context, c *consumer.Consumer) {
+	asked := make(chan os.Signal, 1)
+	signal.Notify(asked, syscall.SIGUSR1)
 	out := json.NewEncoder(os.Stdout)
-	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	for tick := time.Tick(reportEvery); ctx.Err() == nil; <-tick {
-		metrics.Read(heap)
+	for tick := time.Tick(reportEvery); ; {
+		var counted *census
+		select {
+		case <-ctx.Done():
+			return
+		case <-asked:
+			counted = takeCensus()
+		case <-tick:
+		}
 		health := c.Health()
-		_ = out.Encode(vitals{ // a broken pipe ends the process
-			At: time.Now(), Ready: health.Ready, Degraded: health.Degraded,
-			Goroutines: runtime.NumGoroutine(), LiveHeap: int(heap[0].Value.Uint64()),
-		})
+		// A broken pipe ends the process.
+		_ = out.Encode(vitals{At: time.Now(), Ready: health.Ready, Degraded: health.Degraded, Census: counted})
 	}
 }

@@ -30,6 +30,7 @@ type exchange struct {
 }
 
 func (t *tap) serve(w http.ResponseWriter, r *http.Request, process int) {
+	t.ledger.enterRequest()
 	request, err := io.ReadAll(r.Body)
 	if err != nil {
 		w.WriteHeader(http.StatusBadRequest)
