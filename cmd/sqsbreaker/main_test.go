@@ -120,14 +120,13 @@ func (r result) says(phrases ...string) result {
 	return r
 }
 
-func (r result) omits(phrases ...string) result {
+func (r result) omits(phrases ...string) {
 	r.Helper()
 	for _, phrase := range phrases {
 		if strings.Contains(r.stdout+r.stderr, phrase) {
 			r.Errorf("found %q in:\n%q\n%q", phrase, r.stdout, r.stderr)
 		}
 	}
-	return r
 }
 
 func must(t *testing.T, err error) {
@@ -138,9 +137,9 @@ func must(t *testing.T, err error) {
 }
 
 // trip opens a breaker for an hour, with cause as its last error.
-func trip(t *testing.T, client redis.UniversalClient, name string, cause error, opts ...breaker.Option) *breaker.Breaker {
+func trip(t *testing.T, client redis.UniversalClient, name string, cause error) *breaker.Breaker {
 	t.Helper()
-	b := use(t, client, name, opts...)
+	b := use(t, client, name)
 	_ = b.Do(t.Context(), func(context.Context) error { return cause })
 	must(t, b.Flush(t.Context()))
 	return b
