@@ -126,7 +126,7 @@ func (q *queue) tend(d *delivery) {
 		q.handBack(d)
 	case d.stage == pausing && passed(d.resumeAt):
 		q.enqueue(d)
-	case d.stage == settling && !d.busy && passed(d.settlement.retryAt):
+	case d.stage == settling && passed(d.settlement.retryAt) && !d.busy: // in this order, so that the wake-up is kept
 		q.send(d)
 	case d.stage == queued && d.line.state == shut:
 		q.rescue(d) // in case copies were failing when it arrived
