@@ -114,11 +114,11 @@ func (l *link) current(now time.Time) bool {
 func (l *link) report(result run, probe bool) *round {
 	urgent := probe || result.outcome == Failure
 	r := l.join(urgent)
-	if n := len(r.outcomes) - 1; n >= 0 && r.outcomes[n].generation == result.generation && r.outcomes[n].outcome == result.outcome {
-		result.count += r.outcomes[n].count
-		r.outcomes = r.outcomes[:n]
+	if last := len(r.outcomes) - 1; last >= 0 && r.outcomes[last].continuedBy(result) {
+		r.outcomes[last].count += result.count
+	} else {
+		r.outcomes = append(r.outcomes, result)
 	}
-	r.outcomes = append(r.outcomes, result)
 	r.endsProbe = r.endsProbe || probe
 	if probe && l.held == result.generation {
 		l.hold(0)

@@ -2,6 +2,7 @@ package breaker_test
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -31,7 +32,7 @@ func TestAdmissionNeverRidesOnACallThatBeganEarlier(t *testing.T) {
 }
 
 func TestOutcomesInOneCallKeepTheirOrder(t *testing.T) {
-	for outcomes, want := range map[string]breaker.State{"sffsffs": breaker.Closed, "ssfffss": breaker.Open} {
+	for outcomes, want := range map[string]string{"sffsffs": "closed after call 5", "ssffffs": "open after call 4"} {
 		inBubble(t, outcomes, func(t *testing.T) {
 			store, hook := tapped(redistest.Bubble(t).Client())
 			b := newBreaker(t, store, breaker.Config{FailureLimit: 3})
@@ -42,11 +43,12 @@ func TestOutcomesInOneCallKeepTheirOrder(t *testing.T) {
 			hook.set(slowBy(10 * time.Millisecond))
 			hook.calls.Store(0)
 			for i, letter := range outcomes {
-				tickets[i].Done(breaker.Default, map[rune]error{'f': errDown}[letter])
+				tickets[i].Done(breaker.Default, map[rune]error{'f': fmt.Errorf("call %d", i)}[letter])
 			}
 			flush(t, b)
 			between(t, "calls", hook.calls.Load(), 1, 2)
-			equal(t, "state", status(t, store).State, want)
+			s := status(t, store)
+			equal(t, "status", fmt.Sprintf("%v after %s", s.State, s.LastError), want)
 		})
 	}
 }

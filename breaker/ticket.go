@@ -124,3 +124,7 @@ type run struct {
 	count      int
 	lastError  string
 }
+
+func (r run) continuedBy(next run) bool {
+	return r.generation == next.generation && r.outcome == next.outcome && r.lastError == next.lastError
+}
