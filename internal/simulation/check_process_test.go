@@ -1,0 +1,153 @@
+package simulation_test
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/sqsbreaker/sqsbreaker/consumer"
+)
+
+// stopGrace is how long after the drain timeout Run is documented to have returned.
+const stopGrace = 4 * second
+
+// checkCleanStops is P8.
+func (w *world) checkCleanStops() {
+	for _, p := range w.processes {
+		if p.crashed() {
+			continue
+		}
+		deadline := p.stoppedAt + w.drain
+		if p.ended < p.stoppedAt || p.ended > deadline+stopGrace {
+			w.violate(p8, nil, "%v was told to stop at %s, and ended at %s: %v", p, stamp(p.stoppedAt), stamp(p.ended), p.result)
+		}
+		for _, c := range p.calls {
+			if c.action == receiveAction && c.from > p.stoppedAt {
+				w.violate(p8, nil, "%v began a poll at %s, during its stop", p, stamp(c.from))
+			}
+			if c.action == receiveAction && c.fault == "" && (c.abandoned || c.servedAt > p.ended) {
+				w.violate(p8, nil, "%v abandoned its poll of %s", p, stamp(c.from))
+			}
+		}
+		cutShort := false
+		for _, j := range p.jobs {
+			cutShort = cutShort || j.to >= deadline
+			if j.from > p.stoppedAt {
+				w.violate(p8, nil, "%v began during the stop", j)
+			}
+			byStop := j.cause != nil && !errors.Is(j.cause, consumer.ErrTimeout) && !errors.Is(j.cause, consumer.ErrLeaseLost)
+			if byStop && j.cancelledAt < deadline || j.to > deadline && j.cancelledAt > deadline {
+				w.violate(p8, nil, "%v was cancelled at %s, and the drain timeout was at %s", j, stamp(j.cancelledAt), stamp(deadline))
+			}
+		}
+		switch {
+		case p.result == nil && cutShort:
+			w.violate(p8, nil, "%v said that its stop was clean, although it cancelled handlers", p)
+		case p.result == nil:
+			w.checkNothingIsLeftBehind(p)
+		case !cutShort && !p.faultedDuring(span{p.stoppedAt - 10*second, p.ended}):
+			w.violate(p8, nil, "the stop of %v failed, and no fault explains it: %v", p, p.result)
+		}
+	}
+}
+
+func (w *world) checkNothingIsLeftBehind(p *process) {
+	for _, d := range p.deliveries {
+		if d.heardAt == never || d.deletedAt <= p.ended || d.lapse() <= p.ended || d.inTroubledRun() {
+			continue
+		}
+		if slices.ContainsFunc(d.runs, func(r *run) bool { return r.deletes() && !r.overtook() }) {
+			w.violate(p8, d.message, "%v stopped cleanly without deleting %v", p, d)
+		} else if !d.tried() && !d.unhandled() {
+			w.violate(p8, d.message, "%v stopped cleanly without releasing %v", p, d)
+		}
+	}
+}
+
+func (w *world) watchSlots(j *job) {
+	if busy := j.process.busySlots(j.worker); busy > j.worker.concurrency || len(j.runs) > max(j.worker.batchSize, 1) {
+		w.violate(p10, nil, "%v has %d messages, and is one of %d at once", j, len(j.runs), busy)
+	}
+}
+
+// watchHolding sees that a process does not take in more than it may hold.
+func (w *world) watchHolding(p *process, q *queue) {
+	// What was fetched to replace held messages comes on top of those until they
+	// are requeued, and a poll may be rounded up to ten.
+	allowed := 2*q.maxHeld + 10
+	for _, each := range q.workers {
+		inSlots := each.concurrency * max(each.batchSize, 1)
+		if q.fifo {
+			inSlots *= 10 // SQS sends a group's next nine along unasked
+		}
+		allowed += inSlots + each.batchSize*min(each.batchKeys, 3)
+	}
+	if count, _ := p.holding(q); count > allowed {
+		w.violate(p10, nil, "at %s %v holds %d messages of %s", stamp(w.now()), p, count, q.Name)
+	}
+}
+
+// holding is the messages of q that are in p, untried, and their size.
+func (p *process) holding(q *queue) (count, bytes int) {
+	for _, d := range p.deliveries {
+		if d.queue() == q && d.waits(p.world.now()) {
+			count, bytes = count+1, bytes+d.size
+		}
+	}
+	return count, bytes
+}
+
+// checkBounds is P10. The bubble itself sees that no goroutine is left.
+func (w *world) checkBounds() {
+	workers := 0
+	for _, q := range w.queues {
+		workers += len(q.workers)
+	}
+	for _, p := range w.processes {
+		seconds := int((min(p.ended, p.crashedAt)-p.startedAt)/second) + 1
+		if i := slices.IndexFunc(p.calls, func(c *sqsCall) bool { return c.patience > 30*second }); i >= 0 {
+			w.violate(p10, nil, "%v would wait too long for its %s of %s", p, p.calls[i].action, stamp(p.calls[i].from))
+		}
+		w.checkRetries(p)
+		if allowed := 10 + 5*len(p.deliveries) + 5*len(p.jobs) + seconds*(2+5*len(w.circuits)); p.redisCalls > allowed {
+			w.violate(p10, nil, "%v made %d calls to Redis in %d s", p, p.redisCalls, seconds)
+		}
+		for text, lines := range p.logged {
+			allowed := (workers + len(w.queues)) * (1 + seconds/30)
+			if strings.HasPrefix(text, "breaker ") || text == "polling works again" { // a line for each change
+				allowed = len(w.circuits) * (5 + seconds)
+			}
+			if lines > allowed && !p.crashed() {
+				w.violate(p10, nil, "%v logged %q %d times in %d s", p, text, lines, seconds)
+			}
+		}
+	}
+	for _, m := range w.messages {
+		// Faults may add twins, but not ever faster. Each may come round once a second.
+		allowed := 30 + int(w.progress.endedAt/second)
+		if len(m.runs) > allowed || len(m.deliveries) > allowed*(1+len(m.runs)) {
+			w.violate(p10, m, "%v was received %d times and run %d times", m, len(m.deliveries), len(m.runs))
+		}
+	}
+}
+
+// checkRetries sees that a process backs off from calls that bring it nothing.
+func (w *world) checkRetries(p *process) {
+	const window, allowed = 10 * second, 60
+	times := map[*delivery][]instant{} // nil stands for polls that fail
+	for _, c := range p.calls {
+		subjects := c.deliveries
+		if c.action == receiveAction {
+			if subjects = nil; len(c.deliveries) == 0 && c.to-c.from < second {
+				subjects = []*delivery{nil}
+			}
+		}
+		for _, d := range subjects {
+			times[d] = append(times[d], c.from)
+			if n := len(times[d]); n > allowed*len(w.queues) && c.from-times[d][n-1-allowed*len(w.queues)] < window {
+				w.violate(p10, nil, "by %s %v had called %s over %d times in %v", stamp(c.from), p, c.action, allowed, window)
+				return
+			}
+		}
+	}
+}

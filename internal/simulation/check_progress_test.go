@@ -1,0 +1,163 @@
+package simulation_test
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sqsbreaker/sqsbreaker/breaker"
+)
+
+// longestStall covers the slowest honest way to a handler: a probe's lease running
+// out, a poll that began just before, and a batch's wait.
+const longestStall = 10 * second
+
+// progress follows the messages that could run, and do not.
+type progress struct {
+	readySince map[*message]instant
+	stalls     []violation
+	endedAt    instant
+}
+
+// watchProgress looks for a message that some process has been able to run for too long.
+func (w *world) watchProgress() {
+	now, ready := w.now(), map[*message]instant{}
+	for _, q := range w.queues {
+		blocked := map[string]bool{}
+		for _, stored := range q.server.Messages() {
+			m := w.messageOf(stored.Body)
+			behind := blocked[m.group]
+			if blocked[m.group] = q.fifo; behind || m.nature == unroutable {
+				continue
+			}
+			visible := !stored.VisibleAt.After(time.Now())
+			i := slices.IndexFunc(w.slots, func(p *process) bool { return p.couldRun(m, visible) })
+			if i < 0 {
+				continue
+			}
+			since, known := w.progress.readySince[m]
+			if !known || w.rivalRanSince(m.worker, since) {
+				since = now
+			}
+			if ready[m] = since; now-since > longestStall+q.pollWait && len(w.progress.stalls) == 0 {
+				w.stalled(m, w.slots[i], since)
+			}
+		}
+	}
+	w.progress.readySince = ready
+}
+
+// couldRun reports whether nothing that the promises allow for keeps p from running m.
+func (p *process) couldRun(m *message, visible bool) bool {
+	now, q := p.world.now(), m.worker.queue
+	if p.stoppedAt != never || p.busySlots(m.worker) >= m.worker.concurrency || !p.wouldAdmit(m.worker.circuit) {
+		return false
+	}
+	if p.groupIsBusy(m) || p.faultedDuring(span{now - 10*second, now}) {
+		return false
+	}
+	held := slices.ContainsFunc(m.deliveries, func(d *delivery) bool {
+		return d.process == p && d.waits(now) && !d.inTroubledRun() && (len(d.runs) == 0 || p.gatewayAdmits(m.worker))
+	})
+	return held || visible && !p.atBound(q)
+}
+
+// gatewayAdmits reports whether the messages that a worker's gateway refused may run again.
+func (p *process) gatewayAdmits(worker *worker) bool {
+	now := p.world.now()
+	return worker.gateway != nil && p.reachesRedis(span{now, now}) && p.wouldAdmit(worker.gateway) &&
+		!slices.ContainsFunc(p.world.jobs, func(j *job) bool { return j.worker == worker && j.to == never })
+}
+
+// groupIsBusy reports whether p still runs a message of m's group.
+func (p *process) groupIsBusy(m *message) bool {
+	return slices.ContainsFunc(p.jobs, func(j *job) bool {
+		return j.to == never && slices.ContainsFunc(j.runs, func(r *run) bool { return r.delivery.message.sharesGroup(m) })
+	})
+}
+
+// atBound reports whether the hold bound may stop p's polls: it is reached, by
+// messages that cannot be requeued or that wait for a slot.
+func (p *process) atBound(q *queue) bool {
+	now := p.world.now()
+	var count, bytes int
+	stuck := !p.canCopy(q, span{now, now})
+	for _, d := range p.deliveries {
+		if d.queue() != q || d.heardAt > now || d.lapse() <= now || d.deletedAt <= now || d.tried() && !q.fifo {
+			continue
+		}
+		count, bytes = count+1, bytes+d.size
+		worker := d.message.worker
+		stuck = stuck || d.message.crowded || d.askedCopy != never || p.busySlots(worker) >= worker.concurrency
+	}
+	return stuck && (count >= q.maxHeld || bytes >= q.maxHeldBytes)
+}
+
+// wouldAdmit reports whether c is closed, or has a probe to give, as far as p can know.
+func (p *process) wouldAdmit(c *circuit) bool {
+	w, now := p.world, p.world.now()
+	if c == nil {
+		return true
+	}
+	jobs := jobsOf(c, w.jobs)
+	if !p.reachesRedis(span{now, now}) {
+		// Its own breaker cannot be seen, but has a probe to give once all is quiet.
+		return !c.FailClosed && !c.underOrder(span{0, now}) && !slices.ContainsFunc(jobs, func(j *job) bool {
+			return j.process == p && j.to == never || j.failed() && j.to > now-c.longestOpen()
+		})
+	}
+	if !w.onRedis {
+		w.observe(c)
+	}
+	if len(c.statuses) == 0 {
+		return true
+	}
+	switch last := c.statuses[len(c.statuses)-1]; {
+	case last.State == breaker.Closed:
+		return true
+	case last.Order != nil:
+		return false
+	case last.State == breaker.Open:
+		return !last.NextProbe.After(time.Now())
+	}
+	return !slices.ContainsFunc(jobs, func(j *job) bool { return j.to == never })
+}
+
+// rivalRanSince reports whether a slot or a probe that the worker could use went to another message.
+func (w *world) rivalRanSince(worker *worker, t instant) bool {
+	c := worker.circuit
+	return slices.ContainsFunc(w.jobs, func(j *job) bool {
+		return j.from >= t && (j.worker == worker || c != nil && j.worker.circuit == c && !c.was(breaker.Closed, w.admission(j)))
+	})
+}
+
+// stalled files a stall under the promise that it breaks.
+func (w *world) stalled(m *message, p *process, since instant) {
+	stall, broken := span{since, w.now()}, p5
+	switch c := m.worker.circuit; {
+	case c != nil && !p.reachesRedis(stall):
+		broken = p9
+	case c != nil && !c.was(breaker.Closed, stall):
+		broken = p3
+	case m.group != "" && p.busySlots(m.worker) > 0:
+		broken = p7
+	}
+	w.progress.stalls = append(w.progress.stalls, violation{broken, m, fmt.Sprintf("%v could have run %v from %v, and ran nothing of its kind", p, m, stall)})
+}
+
+func (w *world) reportStalls(p promise) {
+	for _, stall := range w.progress.stalls {
+		if stall.promise == p {
+			w.violations = append(w.violations, stall)
+		}
+	}
+}
+
+// checkHealthyWorkersFlow is P5.
+func (w *world) checkHealthyWorkersFlow() {
+	cutShort := len(w.violations) > 0
+	w.reportStalls(p5)
+	if i := slices.IndexFunc(w.messages, func(m *message) bool { return m.left }); i >= 0 && !cutShort {
+		w.violate(p5, w.messages[i], "%v was still on its queue at %s, long after all was well again", w.messages[i], stamp(w.progress.endedAt))
+	}
+}

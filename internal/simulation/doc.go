@@ -1,0 +1,19 @@
+// Package simulation holds no code, only tests: seeded fleets of consumers that run
+// in virtual time under random faults, with a checker for each promise of
+// docs/guarantees.md.
+//
+// A seed picks the queues, the workers, the messages and everything that goes
+// wrong. The consumers use the public API and the real SDK client. The checkers
+// judge only what can be seen from outside: the calls that reach SQS and Redis,
+// the handlers' runs, the breakers' status, and what the queues hold at the end.
+// A duplicate, a lost lease or a wasted receive passes only if an injected fault
+// explains it.
+//
+//	go test ./internal/simulation                            200 seeds
+//	SQSBREAKER_SOAK=1 go test ./internal/simulation          10,000 seeds
+//	go test ./internal/simulation -seed 1234 -count 20       one seed
+//	go test ./internal/simulation -seed 1234 -history -v     with all that happened
+//
+// A seed fixes the scenario, but not the scheduler or the consumer's own jitter,
+// so a failure may take a few runs to repeat.
+package simulation

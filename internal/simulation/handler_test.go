@@ -1,0 +1,178 @@
+package simulation_test
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sqsbreaker/sqsbreaker/breaker"
+	"github.com/sqsbreaker/sqsbreaker/consumer"
+)
+
+var (
+	errDown = errors.New("the dependency is down")
+	errBad  = errors.New("the message is bad")
+	// errDead ends the handlers of a crashed process without telling a breaker anything.
+	errDead = consumer.Snooze(0)
+)
+
+// askedDelay is what a handler passes to RetryAfter and Snooze.
+const askedDelay = 5 * second
+
+// A handler is the user's code of one worker in one process.
+type handler struct {
+	*process
+	worker  *worker
+	gateway *breaker.Breaker
+}
+
+func (h handler) middleware(next consumer.Handler) consumer.Handler {
+	return func(ctx context.Context, m *consumer.Message) error {
+		if h.worker.middleware == filtering && h.filters(m) {
+			return nil
+		}
+		err := next(ctx, m)
+		if err == nil || h.worker.middleware == swallowing {
+			return nil
+		}
+		return fmt.Errorf("wrapped: %w", err)
+	}
+}
+
+func (h handler) filters(m *consumer.Message) (dropped bool) {
+	w := h.world
+	w.locked(func() {
+		d := w.deliveryOf(m.TraceHeader)
+		if dropped = d.message.nature == unwanted; dropped && !h.crashed() {
+			d.filteredAt = w.now()
+			w.note(d.message, "%v filters %v", h.process, d)
+		}
+	})
+	return dropped
+}
+
+func (h handler) handle(ctx context.Context, messages ...*consumer.Message) consumer.BatchError {
+	results := slices.Repeat(consumer.BatchError{errDead}, len(messages))
+	j, work, deaf := h.begin(messages)
+	if j == nil {
+		return results
+	}
+	var err error
+	if h.gateway == nil {
+		err = h.callDependency(ctx, j, work, deaf)
+	} else {
+		err = h.gateway.Do(ctx, func(ctx context.Context) error { return h.callDependency(ctx, j, work, deaf) })
+	}
+	if panics := h.end(ctx, j, err, results); panics {
+		panic(errBad)
+	}
+	return results
+}
+
+// begin enters a job in the ledger, unless the process has crashed.
+func (h handler) begin(messages []*consumer.Message) (j *job, work time.Duration, deaf bool) {
+	w := h.world
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if h.crashed() {
+		return nil, 0, false
+	}
+	w.observeInMemory(h.worker)
+	j = &job{span: span{w.now(), never}, process: h.process, worker: h.worker, cancelledAt: never}
+	for _, given := range messages {
+		d := w.deliveryOf(given.TraceHeader)
+		m, r := d.message, &run{job: j, delivery: d}
+		w.note(m, "%v runs %v, attempt %d", h.process, d, given.Attempt)
+		w.watchContent(d, h.worker, given)
+		clear(given.Body) // which must not reach a retry or a copy
+
+		work = max(work, m.work)
+		if len(m.runs) == 0 {
+			work, deaf = max(work, m.firstWork), deaf || m.nature == stubborn
+		}
+		j.runs, d.runs, m.runs = append(j.runs, r), append(d.runs, r), append(m.runs, r)
+	}
+	w.jobs, h.jobs = append(w.jobs, j), append(h.jobs, j)
+	w.watchOrder(j)
+	w.watchSlots(j)
+	return j, work, deaf
+}
+
+func (h handler) callDependency(ctx context.Context, j *job, work time.Duration, deaf bool) error {
+	w := h.world
+	done := time.NewTimer(work)
+	defer done.Stop()
+	for cancelled := ctx.Done(); ; cancelled = nil {
+		select {
+		case <-h.dead:
+			return errDead
+		case <-cancelled:
+			w.locked(func() { j.cancelledAt, j.cause = w.now(), context.Cause(ctx) })
+			if !deaf {
+				return ctx.Err()
+			}
+		case <-done.C:
+			if slices.ContainsFunc(h.worker.outages, func(s span) bool { return s.has(w.now()) }) {
+				return errDown
+			}
+			return nil
+		}
+	}
+}
+
+// end fills in the results of a job whose call of the dependency returned err.
+func (h handler) end(ctx context.Context, j *job, err error, results []error) (panics bool) {
+	w := h.world
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if h.crashed() {
+		return false
+	}
+	j.to = w.now()
+	if j.cause = cmp.Or(j.cause, context.Cause(ctx)); j.cause != nil {
+		j.cancelledAt = min(j.cancelledAt, j.to)
+	}
+	panics = err == nil && slices.ContainsFunc(j.runs, func(r *run) bool { return r.first() && r.delivery.message.nature == panicky })
+	for i, r := range j.runs {
+		switch {
+		case errors.Is(err, breaker.ErrOpen):
+			r.outcome, results[i] = consumer.Refused, err
+		case err != nil || panics:
+			r.outcome, results[i] = consumer.Failed, err
+		default:
+			results[i] = r.followNature()
+		}
+		if r.outcome == consumer.Failed && j.cause != nil && !errors.Is(j.cause, consumer.ErrTimeout) {
+			r.outcome, r.delay = consumer.Cancelled, 0
+		}
+		w.note(r.delivery.message, "%v ends %v: %s (context: %v)", h.process, r.delivery, r.outcome, j.cause)
+	}
+	return panics
+}
+
+func (r *run) first() bool { return r.delivery.message.runs[0] == r }
+
+func (r *run) followNature() error {
+	switch nature := r.delivery.message.nature; {
+	case nature == poison, nature == flaky && r.first():
+		r.outcome = consumer.Failed
+		return errBad
+	case nature == delaying && r.first():
+		r.outcome, r.delay = consumer.Failed, askedDelay
+		return consumer.RetryAfter(askedDelay, errBad)
+	case nature == snoozing && r.first():
+		r.outcome, r.delay = consumer.Snoozed, askedDelay
+		return consumer.Snooze(askedDelay)
+	case nature == permanent:
+		r.outcome = consumer.Rejected
+		return consumer.Permanent(errBad)
+	case nature == unwanted:
+		r.outcome = consumer.Discarded
+		return consumer.Discard(errBad)
+	}
+	r.outcome = consumer.Succeeded
+	return nil
+}
