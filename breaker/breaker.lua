@@ -6,7 +6,7 @@
 --
 --   v                  1
 --   generation, born   the current and the first generation: microseconds, never repeated
---   state, since       closed, open or half-open, beneath any order; when the effective state began
+--   state, since       closed, open or half-open, beneath any order; when it last closed or ceased to be closed
 --   next_probe         open: when a probe is due
 --   prober, lease      who probed last; half-open: when its lease ends, 0 if the turn is free
 --   failed_probes      since it was last closed
@@ -128,7 +128,7 @@ local function advance(from, at, by, reason)
   local to = effective()
   if to == from then return end
 
-  h.since = at
+  if from == 'closed' or to == 'closed' then h.since = at end
   if to == 'closed' and h.order == '' then h.ramp_from, h.ramp_next = at, at * 1000 end
   local entry = table.concat({ text(h.generation), text(at), from, to, by, reason }, ' ')
   local changes, count = string.gsub(h.changes .. entry .. '\n', '\n', '\n')

@@ -68,7 +68,9 @@ func (c *circuit) advance(from State, at time.Time, by, reason string) {
 	if to == from {
 		return
 	}
-	c.since = at
+	if from == Closed || to == Closed {
+		c.since = at
+	}
 	if to == Closed && c.order == nil {
 		c.rampFrom, c.rampNext = at, at
 	}

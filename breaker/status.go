@@ -18,7 +18,7 @@ type Status struct {
 
 	Name  string
 	State State // in effect: Open under HoldOpen, Closed under Bypass
-	Since time.Time
+	Since time.Time // when it last closed, or ceased to be closed: probes do not restart it
 	Now   time.Time
 
 	LastError   string

@@ -184,7 +184,8 @@ func rateGrowthAndRampUpApply(t *testing.T, join fleet) {
 		apply(t, store, breaker.Order{Action: breaker.ProbeNow})
 		finish(t, b, probe(t, b), errDown)
 		s := status(t, store)
-		equal(t, "open time", s.NextProbe.Sub(s.Since), want)
+		equal(t, "open time", s.NextProbe.Sub(s.LastErrorAt), want)
+		equal(t, "start of the outage", s.Since, s.Changes[0].At)
 	}
 
 	closed := apply(t, store, breaker.Order{Action: breaker.CloseNow}).Since

@@ -34,7 +34,7 @@ function fillCard(b, fields, card, view) {
   setText(fields.name, b.name);
   setText(fields.state, { "hold-open": "held open", bypass: "bypassed" }[b.order?.action] ?? b.state);
   const changes = history.changes(b.name);
-  setText(fields.status, describeState(b, changes, now));
+  setText(fields.status, describeState(b, now));
   setOptional(fields.order, b.order && describeOrder(b.order, now));
 
   const rates = history.rates(b.name, Math.max(1500, range / 60));
@@ -69,18 +69,10 @@ function fillCard(b, fields, card, view) {
   for (const button of fields.actions.children) button.disabled = !useful[button.value];
 }
 
-// age counts an outage from its trip, not from its last failed probe.
-function age(b, changes, now) {
-  const since = Date.parse(b.since);
-  if (b.state === "closed" || changes.length === 0) return `For ${duration(now - since)}`;
-  const trip = changes.findLast((c) => c.from === "closed");
-  if (trip) return `Opened ${duration(now - trip.at)} ago`;
-  return `Opened over ${duration(now - Math.min(since, changes[0].at))} ago`;
-}
-
-function describeState(b, changes, now) {
+function describeState(b, now) {
   if (!b.since) return "No calls yet";
-  const parts = [age(b, changes, now)];
+  const age = duration(now - Date.parse(b.since));
+  const parts = [b.state === "closed" ? `For ${age}` : `Opened ${age} ago`];
   if (b.consecutive_failures > 0) parts.push(`${count(b.consecutive_failures)} failed in a row`);
   if (b.prober) parts.push(`${b.prober} is probing`);
   if (b.next_probe) {
