@@ -139,3 +139,13 @@ func TestALostFIFOReplyCostsNoReceive(t *testing.T) {
 		equal(w, "runs", strings.Join(w.ranBodies(), ""), "ab")
 	})
 }
+
+func TestALostDeleteReplyCostsTheTailNoReceive(t *testing.T) {
+	inWorld(t, fifoQueue, func(w *world) {
+		w.failing(fakesqs.Fault{LoseReply: true}, "DeleteMessageBatch")
+		w.sendRun("a", "b")
+		w.start(consumer.Worker{Handler: w.dependency()})
+		w.pass(1100 * time.Millisecond) // past the first heartbeat
+		equal(w, "the tail is still leased", w.queue.Depth().InFlight == 1 && w.queue.Messages()[0].ReceiveCount == 1, true)
+	})
+}

@@ -26,6 +26,14 @@ func (q *queue) canRequeue() bool {
 	return !q.DisableRequeue && !q.ref.FIFO() && !q.now.Before(q.holding.requeuePausedUntil)
 }
 
+// pauseRequeues stops copies while they fail, or their originals are not deleted in
+// time. Each could be a twin, and a long outage would double the queue again and again.
+func (q *queue) pauseRequeues(d time.Duration) {
+	if until := q.now.Add(d); until.After(q.holding.requeuePausedUntil) {
+		q.holding.requeuePausedUntil = until
+	}
+}
+
 // requeue replaces d by a copy, which has all its receives ahead of it. It
 // reports false, and changes nothing, if it cannot.
 func (q *queue) requeue(d *delivery, delay time.Duration) bool {
@@ -49,14 +57,16 @@ func (q *queue) requeueFailed(d *delivery, err error) {
 	h := &q.holding
 	switch {
 	case sqsx.IsDenied(err):
-		h.requeuesFail, h.requeuePausedUntil = true, q.now.Add(deniedRequeuePause)
+		h.requeuesFail = true
+		q.pauseRequeues(deniedRequeuePause)
 		if !h.warnedDenied {
 			h.warnedDenied = true
 			q.log.warn("requeue is denied, so each stop costs waiting messages a receive, and polling pauses at MaxHeld; "+
 				"allow sqs:SendMessage on this queue (and kms:GenerateDataKey if it uses KMS), or set DisableRequeue", nil, "error", err)
 		}
 	case sqsx.IsTransient(err):
-		h.requeuesFail, h.requeuePausedUntil = true, q.now.Add(requeuePause)
+		h.requeuesFail = true
+		q.pauseRequeues(requeuePause)
 		q.log.warn("cannot requeue messages for now, so they are held", nil, "error", err)
 	default:
 		d.uncopyable = true

@@ -168,6 +168,8 @@ func (q *queue) renewed(d *delivery, askedAt time.Time, length time.Duration, er
 		if d.stage == running {
 			q.shortenLease(d)
 		}
+	case isEntryError(err) && !sqsx.IsTransient(err) && d.stage == settling && d.settlement.step == stepDelete:
+		l.renewAt = l.expires // a delete whose reply was lost may have worked; its repeat will tell
 	case isEntryError(err) && !sqsx.IsTransient(err):
 		q.loseLease(d)
 	default:
@@ -184,6 +186,7 @@ func (q *queue) loseLease(d *delivery) {
 	d.lease.lost = true
 	q.releaseTail(d)
 	if d.stage == settling {
+		q.pauseRequeues(requeuePause)
 		return // its call may still work
 	}
 	q.log.warn("a message's lease was lost, so it may run elsewhere", d.worker, "id", d.origin.ID)

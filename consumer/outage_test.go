@@ -357,3 +357,23 @@ func liveHeap() int {
 	runtime.ReadMemStats(&stats)
 	return int(stats.HeapAlloc)
 }
+
+func TestCopiesDoNotMultiplyWhileSendsOrDeletesFail(t *testing.T) {
+	for action, fault := range map[string]fakesqs.Fault{
+		"SendMessageBatch":   {LoseReply: true},
+		"DeleteMessageBatch": {Code: "AccessDenied"},
+	} {
+		t.Run(action, func(t *testing.T) {
+			inWorld(t, standardQueue, func(w *world) {
+				w.order("orders/charge", breaker.HoldOpen)
+				w.failing(fault, action)
+				w.sendMany("charge", 6)
+				config := w.config(w.charge(), w.email())
+				config.Queues[0].MaxHeld = 5
+				w.startWith(config)
+				w.pass(time.Minute)
+				between(w, "messages on the queue", w.queue.Depth().Total(), 6, 25)
+			})
+		})
+	}
+}

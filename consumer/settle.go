@@ -188,6 +188,11 @@ func (q *queue) deleted(d *delivery, err error) {
 		q.forget(d)
 		return
 	}
+	if sqsx.IsDenied(err) {
+		q.pauseRequeues(deniedRequeuePause)
+	} else if d.lease.lost || !sqsx.IsTransient(err) {
+		q.pauseRequeues(requeuePause)
+	}
 	if q.tryAgain(d, err, settleTries) {
 		return
 	}
@@ -224,7 +229,9 @@ func (q *queue) copied(d *delivery, err error) {
 		q.emitFor(d, EventDeadLettered, s.reason)
 		q.settle(d, settlement{step: stepDelete})
 	case s.step == stepRequeue:
-		if !q.tryAgain(d, err, requeueTries) {
+		// With no answer the copy may exist. Repeats would add twins, which are requeued in turn.
+		unanswered := sqsx.Code(err) == "" && !q.stop.begun()
+		if unanswered || !q.tryAgain(d, err, requeueTries) {
 			q.requeueFailed(d, err)
 		}
 	case !q.tryAgain(d, err, settleTries):
