@@ -7,6 +7,9 @@
 // its figures on one line. Times are logged beside their targets and never asserted; take them on
 // a quiet machine, with -parallel 1.
 //
+// Leases last 2 s, so a machine that holds up a reply for a second causes real duplicates. On two
+// cores the race detector can do that, unless -parallel is 1.
+//
 // SQSBREAKER_SOAK=1 makes the run under faults 1,000,000 messages long, and SQSBREAKER_SEED picks
 // its schedule.
 package fleettest

@@ -51,6 +51,8 @@ type call struct {
 type lease struct {
 	span
 	process int
+	// askedAt is when its poll arrived. On a starved machine the lease may have begun as early as that.
+	askedAt time.Duration
 }
 
 func (l *ledger) now() time.Duration { return time.Since(l.began) }
@@ -79,10 +81,12 @@ func (l *ledger) successes() int {
 	return l.succeeded
 }
 
-func (l *ledger) enterRequest() {
+func (l *ledger) enterRequest() (at time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.requests = append(l.requests, l.now())
+	at = l.now()
+	l.requests = append(l.requests, at)
+	return at
 }
 
 func (l *ledger) requestsIn(s span) int {
@@ -143,7 +147,7 @@ func (m *message) String() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "message %d for %s, sent at %v", m.number, m.worker, ms(m.sentAt))
 	for _, l := range m.leases {
-		fmt.Fprintf(&text, "\n\tleased to process %d from %v", l.process, l.span)
+		fmt.Fprintf(&text, "\n\tleased to process %d from %v, by a poll of %v", l.process, l.span, ms(l.askedAt))
 	}
 	for _, c := range m.calls {
 		fmt.Fprintf(&text, "\n\t%v", c)

@@ -30,7 +30,7 @@ type exchange struct {
 }
 
 func (t *tap) serve(w http.ResponseWriter, r *http.Request, process int) {
-	t.ledger.enterRequest()
+	askedAt := t.ledger.enterRequest()
 	request, err := io.ReadAll(r.Body)
 	if err != nil {
 		w.WriteHeader(http.StatusBadRequest)
@@ -42,21 +42,21 @@ func (t *tap) serve(w http.ResponseWriter, r *http.Request, process int) {
 
 	var e exchange
 	if json.Unmarshal(request, &e) == nil && json.Unmarshal(reply.Body.Bytes(), &e) == nil {
-		t.enter(e, process)
+		t.enter(e, process, askedAt)
 	}
 	maps.Copy(w.Header(), reply.Header())
 	w.WriteHeader(reply.Code)
 	_, _ = reply.Body.WriteTo(w) // the process may have been killed
 }
 
-func (t *tap) enter(e exchange, process int) {
+func (t *tap) enter(e exchange, process int, askedAt time.Duration) {
 	t.ledger.mu.Lock()
 	defer t.ledger.mu.Unlock()
 	now := t.ledger.now()
 	after := func(seconds int) time.Duration { return now + time.Duration(seconds)*time.Second }
 
 	for _, received := range e.Messages {
-		l := &lease{span{now, after(e.VisibilityTimeout)}, process}
+		l := &lease{span{now, after(e.VisibilityTimeout)}, process, askedAt}
 		t.leases[received.ReceiptHandle] = l
 		m := t.ledger.find(received.Body)
 		m.leases = append(m.leases, l)
