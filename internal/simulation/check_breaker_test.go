@@ -60,8 +60,9 @@ func (w *world) checkChanges(c *circuit) {
 		}
 	}
 	for _, s := range c.statuses {
-		if s.State == breaker.Open && s.NextProbe.Sub(s.Since) > c.longestOpen() && !c.underOrder(span{s.Since.Sub(w.began), s.at}) {
-			w.violate(p2, nil, "at %s the open time of %v had grown to %v", stamp(s.at), c, s.NextProbe.Sub(s.Since))
+		open := span{s.changedAt, s.NextProbe.Sub(w.began)}
+		if s.State == breaker.Open && !c.underOrder(span{open.from, s.at}) && open.to > open.from+c.longestOpen() {
+			w.violate(p2, nil, "at %s the open time of %v had grown, from %v", stamp(s.at), c, open)
 		}
 	}
 }
@@ -155,7 +156,7 @@ func (w *world) checkAlone(p *process, c *circuit, away span) {
 			continue
 		}
 		tripped := failures[c.FailureLimit-1].to
-		if j.from < failures[0].from+c.ResetTimeout && !c.was(breaker.Open, span{0, away.to}) {
+		if j.from < failures[0].from+c.ResetTimeout {
 			w.violate(p9, nil, "%v began just after %d failures in a row in a process without Redis", j, c.FailureLimit)
 		}
 		for _, probe := range jobs[:i] {

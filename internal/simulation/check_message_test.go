@@ -101,7 +101,7 @@ func (d *delivery) wasteIsExplained() bool {
 	}
 	// Where copies are impossible, each stop or twelve hours costs a receive.
 	left := min(d.askedRelease, d.lapse())
-	return (p.stoppedAt <= left || left-d.takenAt > 10*hour) && (d.message.crowded || !p.canCopy(d.queue(), span{left, left}))
+	return (p.stoppedAt <= left || left-d.takenAt > 10*hour) && (d.uncopyable() || !p.canCopy(d.queue(), span{left, left}))
 }
 
 // leftToSQS reports whether d could be neither handled nor dead-lettered.
@@ -113,7 +113,7 @@ func (d *delivery) leftToSQS() bool {
 func (d *delivery) heldUntilCrash() bool {
 	p, w := d.process, d.message.worker
 	before := span{p.crashedAt - 2*second, p.crashedAt}
-	return p.crashed() && d.waits(before.from) && d.waits(before.to) && !d.message.crowded && p.canCopy(d.queue(), before) &&
+	return p.crashed() && d.waits(before.from) && d.waits(before.to) && !d.uncopyable() && p.canCopy(d.queue(), before) &&
 		w.circuit != nil && !w.circuit.was(breaker.Closed, before) && p.reachesRedis(before) && !w.rateLimited &&
 		!slices.ContainsFunc(p.jobs, func(j *job) bool { return j.worker == w && j.overlaps(before) })
 }

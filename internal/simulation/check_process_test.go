@@ -70,31 +70,30 @@ func (w *world) watchSlots(j *job) {
 	}
 }
 
-// watchHolding sees that a process does not take in more than it may hold.
-func (w *world) watchHolding(p *process, q *queue) {
-	// What was fetched to replace held messages comes on top of those until they
-	// are requeued, and a poll may be rounded up to ten.
-	allowed := 2*q.maxHeld + 10
+// watchHolding sees that a process does not poll a queue of which it holds too much.
+func (w *world) watchHolding(p *process, name string) {
+	q := w.queues[slices.IndexFunc(w.queues, func(q *queue) bool { return q.Name == name })]
+	now, held, allowed := w.now(), 0, q.maxHeld
 	for _, each := range q.workers {
-		inSlots := each.concurrency * max(each.batchSize, 1)
+		// The bound leaves out what is being admitted, and batches that are filling.
+		admitting := each.concurrency * max(each.batchSize, 1)
 		if q.fifo {
-			inSlots *= 10 // SQS sends a group's next nine along unasked
+			admitting *= 10 // SQS sends a group's next nine along unasked
 		}
-		allowed += inSlots + each.batchSize*min(each.batchKeys, 3)
+		allowed += admitting + each.batchSize*min(each.batchKeys, 3)
 	}
-	if count, _ := p.holding(q); count > allowed {
-		w.violate(p10, nil, "at %s %v holds %d messages of %s", stamp(w.now()), p, count, q.Name)
-	}
-}
-
-// holding is the messages of q that are in p, untried, and their size.
-func (p *process) holding(q *queue) (count, bytes int) {
 	for _, d := range p.deliveries {
-		if d.queue() == q && d.waits(p.world.now()) {
-			count, bytes = count+1, bytes+d.size
+		switch {
+		case d.queue() != q || d.heardAt > now-200*ms: // it may be about to be requeued
+		case d.waits(now) && !d.inTroubledRun():
+			held++
+		case q.fifo && (min(d.deletedAt, d.lapse()) > now-second || d.inTroubledRun()):
+			allowed += 9
 		}
 	}
-	return count, bytes
+	if held > allowed {
+		w.violate(p10, nil, "at %s %v holds %d messages of %s, and polls for more", stamp(now), p, held, q.Name)
+	}
 }
 
 // checkBounds is P10. The bubble itself sees that no goroutine is left.
@@ -133,21 +132,21 @@ func (w *world) checkBounds() {
 
 // checkRetries sees that a process backs off from calls that bring it nothing.
 func (w *world) checkRetries(p *process) {
-	const window, allowed = 10 * second, 60
+	const window = 10 * second
+	allowed := 60 * len(w.queues)
 	times := map[*delivery][]instant{} // nil stands for polls that fail
 	for _, c := range p.calls {
-		subjects := c.deliveries
-		if c.action == receiveAction {
-			if subjects = nil; len(c.deliveries) == 0 && c.to-c.from < second {
-				subjects = []*delivery{nil}
-			}
+		var subject *delivery
+		switch {
+		case len(c.request.Entries) > 0:
+			subject = c.deliveries[0] // the rest may only be filling the call
+		case c.action != receiveAction || len(c.deliveries) > 0 || c.to-c.from >= second:
+			continue
 		}
-		for _, d := range subjects {
-			times[d] = append(times[d], c.from)
-			if n := len(times[d]); n > allowed*len(w.queues) && c.from-times[d][n-1-allowed*len(w.queues)] < window {
-				w.violate(p10, nil, "by %s %v had called %s over %d times in %v", stamp(c.from), p, c.action, allowed, window)
-				return
-			}
+		times[subject] = append(times[subject], c.from)
+		if n := len(times[subject]); n > allowed && c.from-times[subject][n-1-allowed] < window {
+			w.violate(p10, nil, "by %s %v had repeated a call over %d times in %v, the last a %s", stamp(c.from), p, allowed, window, c.action)
+			return
 		}
 	}
 }

@@ -8,9 +8,10 @@ import (
 	"github.com/sqsbreaker/sqsbreaker/breaker"
 )
 
-// longestStall covers the slowest honest way to a handler: a probe's lease running
-// out, a poll that began just before, and a batch's wait.
-const longestStall = 10 * second
+const (
+	longestStall = 3 * second // covers a poll, a batch's wait, and asking a breaker again
+	probeLease   = 6 * second // a dead prober keeps its turn for this long
+)
 
 // progress follows the messages that could run, and do not.
 type progress struct {
@@ -39,12 +40,22 @@ func (w *world) watchProgress() {
 			if !known || w.rivalRanSince(m.worker, since) {
 				since = now
 			}
-			if ready[m] = since; now-since > longestStall+q.pollWait && len(w.progress.stalls) == 0 {
+			if ready[m] = since; now-since > w.slots[i].patience(m.worker, span{since, now}) && len(w.progress.stalls) == 0 {
 				w.stalled(m, w.slots[i], since)
 			}
 		}
 	}
 	w.progress.readySince = ready
+}
+
+// patience is how long p may take to start a message that it could run.
+func (p *process) patience(w *worker, s span) time.Duration {
+	for _, c := range []*circuit{w.circuit, w.gateway} {
+		if c != nil && (c.was(breaker.HalfOpen, s) || !p.reachesRedis(s)) {
+			return longestStall + probeLease
+		}
+	}
+	return longestStall
 }
 
 // couldRun reports whether nothing that the promises allow for keeps p from running m.
@@ -88,7 +99,7 @@ func (p *process) atBound(q *queue) bool {
 		}
 		count, bytes = count+1, bytes+d.size
 		worker := d.message.worker
-		stuck = stuck || d.message.crowded || d.askedCopy != never || p.busySlots(worker) >= worker.concurrency
+		stuck = stuck || d.uncopyable() || d.askedCopy != never || p.busySlots(worker) >= worker.concurrency
 	}
 	return stuck && (count >= q.maxHeld || bytes >= q.maxHeldBytes)
 }

@@ -33,7 +33,7 @@ type change struct {
 }
 
 type status struct {
-	at instant
+	at, changedAt instant
 	breaker.Status
 }
 
@@ -88,8 +88,12 @@ func (w *world) observe(c *circuit) {
 	for _, each := range now.Changes[known:] {
 		w.note(nil, "breaker %v is %v since %s: %s", c, each.To, stamp(each.At.Sub(w.began)), each.Reason)
 	}
+	var changedAt instant
+	if len(recent) > 0 {
+		changedAt = recent[len(recent)-1].at
+	}
 	now.Changes = nil
-	c.changes, c.statuses = append(c.changes, recent[known:]...), append(c.statuses, status{w.now(), now})
+	c.changes, c.statuses = append(c.changes, recent[known:]...), append(c.statuses, status{w.now(), changedAt, now})
 }
 
 // was reports whether the breaker was in that state at any time in s.

@@ -95,6 +95,9 @@ func (h handler) begin(messages []*consumer.Message) (j *job, work time.Duration
 		}
 		j.runs, d.runs, m.runs = append(j.runs, r), append(d.runs, r), append(m.runs, r)
 	}
+	if h.worker.isDown(j.from) {
+		work += h.worker.timeToFail
+	}
 	w.jobs, h.jobs = append(w.jobs, j), append(h.jobs, j)
 	w.watchOrder(j)
 	w.watchSlots(j)
@@ -115,7 +118,7 @@ func (h handler) callDependency(ctx context.Context, j *job, work time.Duration,
 				return ctx.Err()
 			}
 		case <-done.C:
-			if slices.ContainsFunc(h.worker.outages, func(s span) bool { return s.has(w.now()) }) {
+			if h.worker.isDown(w.now()) {
 				return errDown
 			}
 			return nil

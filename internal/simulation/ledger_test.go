@@ -81,6 +81,7 @@ type delivery struct {
 	faults  int
 	setback time.Duration // about how much time those faults cost it
 	refused bool          // SQS turned down a call on it for good
+	noCopy  bool          // SQS turned down its copy for good
 	muddled bool          // a call or a reply about it came after a later one could have
 }
 
@@ -127,6 +128,9 @@ func (d *delivery) finished() bool {
 func (d *delivery) tried() bool {
 	return d.filteredAt != never || slices.ContainsFunc(d.runs, func(r *run) bool { return r.outcome != consumer.Refused })
 }
+
+// uncopyable reports whether d cannot be requeued, even where others can.
+func (d *delivery) uncopyable() bool { return d.noCopy || d.message.crowded }
 
 // unhandled reports whether the consumer can only leave d to SQS.
 func (d *delivery) unhandled() bool { return d.damaged || d.message.nature == unroutable }

@@ -136,8 +136,9 @@ func (p *process) workerConfig(plan *worker, shared consumer.Config) consumer.Wo
 	}
 	config.Batch = &consumer.Batch{
 		Size: plan.batchSize, MaxKeys: plan.batchKeys, Timeout: batchTimeout,
-		Key:     func(m *consumer.Message) string { return m.Attributes["key"].Value },
-		Handler: func(ctx context.Context, batch []*consumer.Message) error { return h.handle(ctx, batch...) },
+		Key:      func(m *consumer.Message) string { return m.Attributes["key"].Value },
+		Complete: func(batch []*consumer.Message) bool { return batch[len(batch)-1].Attributes["key"].Value == "z" },
+		Handler:  func(ctx context.Context, batch []*consumer.Message) error { return h.handle(ctx, batch...) },
 	}
 	return config
 }

@@ -70,9 +70,14 @@ type worker struct {
 	batchSize, batchKeys      int // zero without batches
 	rateLimited               bool
 	middleware                middleware
-	circuit                   *circuit // its own breaker, if it has one
-	gateway                   *circuit // a breaker that its handler calls, if it does
-	outages                   []span   // of its dependency
+	circuit                   *circuit      // its own breaker, if it has one
+	gateway                   *circuit      // a breaker that its handler calls, if it does
+	outages                   []span        // of its dependency
+	timeToFail                time.Duration // what an outage adds to each call
+}
+
+func (w *worker) isDown(t instant) bool {
+	return slices.ContainsFunc(w.outages, func(s span) bool { return s.has(t) })
 }
 
 type middleware string
@@ -152,11 +157,11 @@ func newScenario(seed uint64) *scenario {
 		latency: oneOf(d, 2*ms, 10*ms, 40*ms), tick: second,
 	}
 	switch roll := d.Float64(); {
-	case roll < 0.35:
+	case roll < 0.4:
 		s.onRedis, s.turmoil = true, d.between(8*second, 20*second)
 	case roll < 0.97:
 		s.turmoil = d.between(15*second, 90*second)
-	case roll < 0.995:
+	case roll < 0.99:
 		s.turmoil, s.drain, s.tick = d.between(10*minute, 40*minute), 25*second, 5*second
 	default: // past SQS's twelve hours
 		s.turmoil, s.drain, s.tick, s.fleetSize = d.between(13*hour, 14*hour), 25*second, minute, 1
@@ -165,8 +170,10 @@ func newScenario(seed uint64) *scenario {
 		s.addQueue(d, i)
 	}
 	s.addMessages(d)
+	s.addOutages(d)
 	s.addStorms(d)
 	s.addActs(d)
+	s.sharpen(d)
 	return s
 }
 
@@ -198,6 +205,9 @@ func (s *scenario) addWorker(d dice, q *queue) {
 		timeout: oneOf(d, 3*second, hour, hour), rateLimited: d.chance(0.05),
 		middleware: oneOf(d, noMiddleware, noMiddleware, wrapping, swallowing, filtering),
 	}
+	if d.chance(0.15) {
+		w.timeToFail = d.between(second, 10*second)
+	}
 	if d.chance(0.4) {
 		w.retryDelay = oneOf(d, second, 3*second)
 		w.maxRetryDelay = oneOf(d, 0, 8*second)
@@ -218,14 +228,6 @@ func (s *scenario) addWorker(d dice, q *queue) {
 	if d.chance(0.15) {
 		w.gateway = s.addCircuit(d, w.name+"-gateway")
 		w.gateway.nested, w.gateway.FailClosed = true, false
-	}
-	switch {
-	case first && s.long():
-		w.outages = []span{{d.between(0, 10*second), s.turmoil}}
-	case first || w.gateway != nil || !s.long() && d.chance(0.3):
-		for range oneOf(d, 1, 1, 2) {
-			w.outages = append(w.outages, s.spell(d, s.turmoil*2/3))
-		}
 	}
 	q.workers = append(q.workers, w)
 }
@@ -248,20 +250,44 @@ func (s *scenario) addCircuit(d dice, name string) *circuit {
 	return c
 }
 
+func (s *scenario) addOutages(d dice) {
+	for i, q := range s.queues {
+		for j, w := range q.workers {
+			switch first := i+j == 0; {
+			case first && s.long():
+				w.outages = []span{{d.between(0, 10*second), s.turmoil}}
+			case first || w.gateway != nil || !s.long() && d.chance(0.3):
+				for range oneOf(d, 1, 1, 2) {
+					w.outages = append(w.outages, s.spell(d, s.turmoil*2/3))
+				}
+			}
+		}
+	}
+}
+
+// moment is a time in the turmoil. Most are near a send, when the fleet is busy.
+func (s *scenario) moment(d dice) instant {
+	if d.chance(0.3) {
+		return d.between(0, s.turmoil)
+	}
+	reach := oneOf(d, 100*ms, second, 4*second)
+	return min(max(oneOf(d, s.messages...).sentAt+d.between(-reach/4, reach), 0), s.turmoil)
+}
+
 // spell is a part of the turmoil.
 func (s *scenario) spell(d dice, longest time.Duration) span {
-	from := d.between(0, s.turmoil*4/5)
+	from := s.moment(d)
 	return span{from, min(from+d.between(second/2, longest), s.turmoil)}
 }
 
 func (s *scenario) addMessages(d dice) {
 	count := oneOf(d, 6, 15, 30, 60)
 	if s.onRedis {
-		count = oneOf(d, 6, 12, 24)
+		count = oneOf(d, 6, 15, 40)
 	}
 	oddness, groups := oneOf(d, 0, 0.1, 0.3), oneOf(d, 1, 3, 8)
 	for len(s.messages) < count {
-		at := d.between(0, min(s.turmoil, 10*minute))
+		at := d.between(0, min(s.turmoil*4/5, 10*minute))
 		for range min(oneOf(d, 1, 2, 5, count/2), count-len(s.messages)) {
 			q := oneOf(d, s.queues...)
 			m := &message{
@@ -284,7 +310,7 @@ func (s *scenario) addMessages(d dice) {
 }
 
 func (m *message) makeOdd(d dice) {
-	natures := []nature{sound, flaky, panicky, delaying, snoozing, slow, slow, stubborn, unwanted}
+	natures := []nature{sound, flaky, panicky, delaying, snoozing, slow, slow, slow, stubborn, unwanted}
 	if m.worker.queue.MaxReceiveCount > 0 { // or else these would never leave
 		natures = append(natures, poison, poison, permanent, unroutable)
 	}
@@ -323,12 +349,12 @@ func (s *scenario) addStorms(d dice) {
 func (s *scenario) addActs(d dice) {
 	for range oneOf(d, 0, 1, 2, 5) {
 		s.acts = append(s.acts, act{
-			at: d.between(0, s.turmoil), kind: oneOf(d, stopAct, stopAct, crashAct), slot: d.IntN(s.fleetSize), gap: d.between(0, 4*second),
+			at: s.moment(d), kind: oneOf(d, stopAct, stopAct, crashAct), slot: d.IntN(s.fleetSize), gap: d.between(0, 4*second),
 		})
 	}
 	for range oneOf(d, 0, 0, 1, 3) {
 		order := breaker.Order{Action: oneOf(d, breaker.HoldOpen, breaker.HoldOpen, breaker.Bypass, breaker.CloseNow, breaker.ProbeNow)}
-		next := act{at: d.between(0, s.turmoil), kind: orderAct, circuit: oneOf(d, s.circuits...), order: order}
+		next := act{at: s.moment(d), kind: orderAct, circuit: oneOf(d, s.circuits...), order: order}
 		if order.Action == breaker.HoldOpen || order.Action == breaker.Bypass {
 			lasts := d.between(ms, s.turmoil-next.at+ms)
 			if d.chance(0.5) {
@@ -341,6 +367,31 @@ func (s *scenario) addActs(d dice) {
 	}
 }
 
+// sharpen lines up, in some scenarios, troubles that chance seldom brings together.
+func (s *scenario) sharpen(d dice) {
+	q := s.queues[0]
+	w := q.workers[0]
+	if s.long() || d.chance(0.6) {
+		return
+	}
+	outage := span{0, s.turmoil}
+	w.outages = []span{outage}
+	switch {
+	case s.onRedis && d.chance(0.5): // Redis goes while the dependency is down
+		s.redisStorms = append(s.redisStorms, storm{span: span{s.moment(d) / 2, outage.to}, fault: oneOf(d, broken, hung), chance: 1, slot: everyone})
+	case s.onRedis: // each probe outlasts its first lease
+		w.timeout, w.timeToFail = hour, probeLease+second
+	case d.chance(0.6): // more wait than a process may hold
+		q.maxHeld = oneOf(d, 1, 2, 3)
+	case q.MaxReceiveCount > 0: // a crash finds messages on their last receive
+		q.MaxReceiveCount = 1
+		s.acts = append(s.acts, act{at: d.between(outage.to/2, outage.to), kind: crashAct})
+		for _, each := range q.workers {
+			each.maxAttempts = 0
+		}
+	}
+}
+
 func (s *scenario) String() string {
 	var b strings.Builder
 	line := func(format string, args ...any) { fmt.Fprintf(&b, format+"\n", args...) }
@@ -350,9 +401,9 @@ func (s *scenario) String() string {
 		line("queue %s: visibility %v, maxReceiveCount %d, poll %v, MaxHeld %d and %d bytes, DisableRequeue %t",
 			q.Name, q.Visibility, q.MaxReceiveCount, q.pollWait, q.maxHeld, q.maxHeldBytes, q.noRequeue)
 		for _, w := range q.workers {
-			line("  worker %s: %d slots, timeout %v, retry %v to %v, MaxAttempts %d, batch %d with %d keys, rate limit %t, middleware %s, breaker %v, calls %v, down %v",
+			line("  worker %s: %d slots, timeout %v, retry %v to %v, MaxAttempts %d, batch %d with %d keys, rate limit %t, middleware %s, breaker %v, calls %v, down %v taking %v",
 				w.name, w.concurrency, w.timeout, w.retryDelay, w.maxRetryDelay, w.maxAttempts, w.batchSize, w.batchKeys,
-				w.rateLimited, w.middleware, w.circuit, w.gateway, w.outages)
+				w.rateLimited, w.middleware, w.circuit, w.gateway, w.outages, w.timeToFail)
 		}
 	}
 	for _, c := range s.circuits {

@@ -141,6 +141,9 @@ func (wire sqsWire) begin(r *http.Request, body []byte) (*sqsCall, error) {
 			w.note(nil, "%v polls %s: %s", p, path.Base(c.request.QueueURL), c.fault)
 		}
 	}
+	if c.action == receiveAction {
+		w.watchHolding(p, path.Base(c.request.QueueURL))
+	}
 	for i, e := range c.request.Entries {
 		c.asked(i, e)
 	}
@@ -175,6 +178,7 @@ func (c *sqsCall) asked(position int, e sqsEntry) {
 	case repeated: // it costs no time
 	case denied, entriesRefused:
 		d.refused = d.refused || c.action != sendAction
+		d.noCopy = d.noCopy || c.action == sendAction && c.fault == entriesRefused
 	case hung, unanswered:
 		d.setback += c.patience
 	case slowRequest, slowReply:
@@ -322,9 +326,6 @@ func (c *sqsCall) heard() {
 			for later := d.next; later != nil; later = later.next {
 				later.muddled = later.muddled || later.process == d.process && later.heardAt != never && d.queue().fifo
 			}
-		}
-		if len(c.deliveries) > 0 {
-			c.process.world.watchHolding(c.process, c.deliveries[0].queue())
 		}
 	case sendAction:
 		for _, d := range c.confirmed {
