@@ -102,7 +102,7 @@ func (b *Breaker) classify(ctx context.Context, err error) Outcome {
 		return Ignored
 	}
 	if b.cfg.Classify != nil {
-		if outcome := b.cfg.Classify(err); outcome != Default {
+		if outcome := b.cfg.Classify(err); outcome != Unclassified {
 			return outcome
 		}
 	}

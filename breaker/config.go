@@ -51,7 +51,7 @@ type Config struct {
 	FailClosed bool
 
 	// Classify gives the outcome for a non-nil error, other than the caller's own cancellation.
-	// Default, also when it returns [Default]: [ErrOpen] from another breaker is ignored, and any
+	// Default, also when it returns [Unclassified]: [ErrOpen] from another breaker is ignored, and any
 	// other error is a failure.
 	Classify func(error) Outcome
 

@@ -15,9 +15,9 @@ var (
 	// ErrNotFound means that the store has no breaker of that name.
 	ErrNotFound = errors.New("no such breaker")
 
-	// ErrRejected means that Redis refused the credentials or a command, or that one side refused
+	// ErrAccessDenied means that Redis refused the credentials or a command, or that one side refused
 	// the other's certificate. Unlike an outage, it will not pass by itself.
-	ErrRejected = errors.New("access to Redis was rejected")
+	ErrAccessDenied = errors.New("access to Redis was rejected")
 )
 
 // OpenError is the error of a call that a breaker refused.

@@ -44,7 +44,7 @@ func ExampleBreaker_Do_classify() {
 			if errors.Is(err, errDeclined) {
 				return breaker.Success
 			}
-			return breaker.Default
+			return breaker.Unclassified
 		},
 	})
 	if err != nil {

@@ -243,7 +243,7 @@ func TestPingDegradesAndHeals(t *testing.T) {
 		server.SetDown(true)
 		err := store.Ping(t.Context())
 		contains(t, textOf(err), "within 100ms")
-		equal(t, "rejected", errors.Is(err, breaker.ErrRejected), false)
+		equal(t, "rejected", errors.Is(err, breaker.ErrAccessDenied), false)
 		equal(t, "degraded", store.Degraded(), true)
 
 		server.SetDown(false)

@@ -88,8 +88,8 @@ func TestListedCommandsSufficeAndLessIsRejected(t *testing.T) {
 	}
 	isRejected := func(what string, store *breaker.Store) {
 		t.Helper()
-		if err := store.Ping(t.Context()); !errors.Is(err, breaker.ErrRejected) {
-			t.Errorf("%s: got %v, want ErrRejected", what, err)
+		if err := store.Ping(t.Context()); !errors.Is(err, breaker.ErrAccessDenied) {
+			t.Errorf("%s: got %v, want ErrAccessDenied", what, err)
 		}
 	}
 

@@ -53,7 +53,7 @@ func memoryFleet() fleet {
 	return func() *breaker.Store { return store }
 }
 
-func redisFleet[C redis.UniversalClient](connect func() C, opts ...breaker.Option) fleet {
+func redisFleet[C redis.UniversalClient](connect func() C, opts ...breaker.StoreOption) fleet {
 	return func() *breaker.Store { return breaker.NewRedisStore(connect(), opts...) }
 }
 
@@ -160,7 +160,7 @@ func isClosed(t testing.TB, b *breaker.Breaker) {
 // finish ends a ticket, and waits until the store knows.
 func finish(t testing.TB, b *breaker.Breaker, ticket *breaker.Ticket, err error) {
 	t.Helper()
-	ticket.Done(breaker.Default, err)
+	ticket.Done(breaker.Unclassified, err)
 	flush(t, b)
 }
 
@@ -228,7 +228,7 @@ type tap struct {
 
 type tamperer func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error
 
-func tapped(client *redis.Client, opts ...breaker.Option) (*breaker.Store, *tap) {
+func tapped(client *redis.Client, opts ...breaker.StoreOption) (*breaker.Store, *tap) {
 	hook := new(tap)
 	client.AddHook(hook)
 	return breaker.NewRedisStore(client, opts...), hook

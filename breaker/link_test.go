@@ -43,7 +43,7 @@ func TestOutcomesInOneCallKeepTheirOrder(t *testing.T) {
 			hook.set(slowBy(10 * time.Millisecond))
 			hook.calls.Store(0)
 			for i, letter := range outcomes {
-				tickets[i].Done(breaker.Default, map[rune]error{'f': fmt.Errorf("call %d", i)}[letter])
+				tickets[i].Done(breaker.Unclassified, map[rune]error{'f': fmt.Errorf("call %d", i)}[letter])
 			}
 			flush(t, b)
 			between(t, "calls", hook.calls.Load(), 1, 2)

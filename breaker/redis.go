@@ -190,7 +190,7 @@ func explain(err error) error {
 	case untrusted, alerted, redis.IsAuthError(err), redis.IsPermissionError(err),
 		// A refusal inside a script, and a password for a server that has none, are a plain ERR.
 		mentions(err, "The user executing the script", "ACL failure", "without any password configured"):
-		return fmt.Errorf("%w: %w", ErrRejected, err)
+		return fmt.Errorf("%w: %w", ErrAccessDenied, err)
 	}
 	return err
 }

@@ -47,17 +47,17 @@ type Outcome int
 
 // The outcomes of a call.
 const (
-	Default Outcome = iota // no opinion: the usual verdict applies
-	Success                // the dependency works
-	Failure                // the dependency does not work
-	Ignored                // the call says nothing either way
+	Unclassified Outcome = iota // no opinion: the usual verdict applies
+	Success                     // the dependency works
+	Failure                     // the dependency does not work
+	Ignored                     // the call says nothing either way
 )
 
-// String returns "default", "success", "failure" or "ignored".
+// String returns "unclassified", "success", "failure" or "ignored".
 func (o Outcome) String() string {
 	switch o {
-	case Default:
-		return "default"
+	case Unclassified:
+		return "unclassified"
 	case Success:
 		return "success"
 	case Failure:

@@ -17,7 +17,7 @@ type Status struct {
 	_ [0]func()
 
 	Name  string
-	State State // in effect: Open under HoldOpen, Closed under Bypass
+	State State     // in effect: Open under HoldOpen, Closed under Bypass
 	Since time.Time // when it last closed, or ceased to be closed: probes do not restart it
 	Now   time.Time
 

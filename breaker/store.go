@@ -23,7 +23,7 @@ func NewMemoryStore() *Store { return &Store{} }
 
 // NewRedisStore returns a store that is shared by every process with the same Redis and prefix.
 // It does no I/O, and never closes the client.
-func NewRedisStore(client redis.UniversalClient, opts ...Option) *Store {
+func NewRedisStore(client redis.UniversalClient, opts ...StoreOption) *Store {
 	r := &remote{client: client, prefix: "sqsbreaker", timeout: 500 * time.Millisecond, health: newHealth()}
 	for _, opt := range opts {
 		if opt.apply != nil {
@@ -33,12 +33,12 @@ func NewRedisStore(client redis.UniversalClient, opts ...Option) *Store {
 	return &Store{remote: r}
 }
 
-// Option is a setting for [NewRedisStore].
-type Option struct{ apply func(*remote) }
+// StoreOption is a setting for [NewRedisStore].
+type StoreOption struct{ apply func(*remote) }
 
 // WithPrefix sets the text that starts every key. Default, also if it is empty: "sqsbreaker".
-func WithPrefix(prefix string) Option {
-	return Option{func(r *remote) {
+func WithPrefix(prefix string) StoreOption {
+	return StoreOption{func(r *remote) {
 		if prefix != "" {
 			r.prefix = prefix
 		}
@@ -48,8 +48,8 @@ func WithPrefix(prefix string) Option {
 // WithTimeout sets how long a breaker, or Ping, waits for Redis, whatever the client's own
 // timeouts are. Status, List and Apply allow each of their calls four times as long. Default,
 // also if d is not positive: 500 ms.
-func WithTimeout(d time.Duration) Option {
-	return Option{func(r *remote) {
+func WithTimeout(d time.Duration) StoreOption {
+	return StoreOption{func(r *remote) {
 		if d > 0 {
 			r.timeout = d
 		}
@@ -58,12 +58,12 @@ func WithTimeout(d time.Duration) Option {
 
 // WithLogger sets where the loss and the return of Redis are logged. Default: the logger of the
 // store's first breaker.
-func WithLogger(logger *slog.Logger) Option {
-	return Option{func(r *remote) { r.health.logger.Store(logger) }}
+func WithLogger(logger *slog.Logger) StoreOption {
+	return StoreOption{func(r *remote) { r.health.logger.Store(logger) }}
 }
 
 // Ping checks that Redis would serve a breaker, writes included, and leaves no key behind. The
-// error wraps [ErrRejected] if Redis refuses the credentials, a command or the certificate. A
+// error wraps [ErrAccessDenied] if Redis refuses the credentials, a command or the certificate. A
 // failure marks the store degraded, and a success ends an outage. On a memory store it returns nil.
 func (s *Store) Ping(ctx context.Context) error {
 	if s.remote == nil {

@@ -46,7 +46,7 @@ func (t *Ticket) Context(parent context.Context) context.Context {
 	return context.WithValue(parent, t.breaker.scope, t)
 }
 
-// Done reports the outcome of the call. [Default] means [Success] if err is nil and [Failure]
+// Done reports the outcome of the call. [Unclassified] means [Success] if err is nil and [Failure]
 // otherwise; [Ignored] on a probe passes the turn on. Done applies [Config.SlowCall] but not
 // [Config.Classify].
 //

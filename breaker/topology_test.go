@@ -21,8 +21,8 @@ func TestUntrustedCertificateIsRejected(t *testing.T) {
 	must(t, err)
 	client := redis.NewClient(options)
 	defer client.Close()
-	if err := breaker.NewRedisStore(client, patient).Ping(t.Context()); !errors.Is(err, breaker.ErrRejected) {
-		t.Fatalf("got %v, want ErrRejected", err)
+	if err := breaker.NewRedisStore(client, patient).Ping(t.Context()); !errors.Is(err, breaker.ErrAccessDenied) {
+		t.Fatalf("got %v, want ErrAccessDenied", err)
 	}
 }
 

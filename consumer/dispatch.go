@@ -120,7 +120,7 @@ func (q *queue) finished(j *job, verdicts []verdict, refusal error) {
 		q.refused(w)
 	}
 	if l := j.tries; l != nil && l.trial == j {
-		if refusal == nil && verdicts[0].outcome == Succeeded {
+		if refusal == nil && verdicts[0].outcome == OutcomeSucceeded {
 			q.reopen(l)
 		} else {
 			q.shut(l)

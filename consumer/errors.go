@@ -34,32 +34,32 @@ func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v", e.Value) }
 // RetryAfter fails the attempt, and has the message return after d in place of
 // the worker's usual delay. SQS rounds d up to seconds, and caps it at 12 hours.
 func RetryAfter(d time.Duration, err error) error {
-	return &directive{outcome: Failed, delay: max(d, 0), label: "retry after " + d.String(), err: err}
+	return &directive{outcome: OutcomeFailed, delay: max(d, 0), label: "retry after " + d.String(), err: err}
 }
 
 // Snooze has the message return after d. The breaker counts nothing, but the
 // redrive policy counts the receive.
 func Snooze(d time.Duration) error {
-	return &directive{outcome: Snoozed, delay: max(d, 0), label: "snoozed for " + d.String()}
+	return &directive{outcome: OutcomeSnoozed, delay: max(d, 0), label: "snoozed for " + d.String()}
 }
 
 // Permanent says that no attempt can succeed. The message is copied to the
 // dead-letter queue with err as its reason, then deleted. If that cannot be done,
 // it is left to SQS. The breaker counts nothing.
 func Permanent(err error) error {
-	return &directive{outcome: Rejected, label: "permanent", err: err}
+	return &directive{outcome: OutcomePermanent, label: "permanent", err: err}
 }
 
 // Discard deletes the message although it was not handled, and reports err. The
 // breaker counts nothing. Joined with another error, it deletes nothing.
 func Discard(err error) error {
-	return &directive{outcome: Discarded, label: "discarded", err: err}
+	return &directive{outcome: OutcomeDiscarded, label: "discarded", err: err}
 }
 
 // undecodable is Permanent for a body that cannot be read. The dependency was
 // never called, so not even a classifier may count it.
 func undecodable(err error) error {
-	return &directive{outcome: Rejected, label: "undecodable body", err: err, blameless: true}
+	return &directive{outcome: OutcomePermanent, label: "undecodable body", err: err, blameless: true}
 }
 
 // errBlameless matches a blameless directive, however deeply it is wrapped.

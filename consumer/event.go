@@ -11,13 +11,13 @@ type Outcome string
 
 // The outcomes of a run.
 const (
-	Succeeded Outcome = "succeeded" // nil
-	Failed    Outcome = "failed"    // an error, a panic, a timeout or RetryAfter
-	Snoozed   Outcome = "snoozed"   // Snooze
-	Refused   Outcome = "refused"   // breaker.ErrOpen from a breaker that the handler called
-	Rejected  Outcome = "rejected"  // Permanent, or a body that does not decode
-	Discarded Outcome = "discarded" // Discard
-	Cancelled Outcome = "cancelled" // the process stopped, or the lease was lost
+	OutcomeSucceeded Outcome = "succeeded" // nil
+	OutcomeFailed    Outcome = "failed"    // an error, a panic, a timeout or RetryAfter
+	OutcomeSnoozed   Outcome = "snoozed"   // Snooze
+	OutcomeRefused   Outcome = "refused"   // breaker.ErrOpen from a breaker that the handler called
+	OutcomePermanent Outcome = "permanent" // Permanent, or a body that does not decode
+	OutcomeDiscarded Outcome = "discarded" // Discard
+	OutcomeCanceled  Outcome = "canceled"  // the process stopped, or the lease was lost
 )
 
 // An EventKind says what an [Event] reports, and so which of its fields are set.

@@ -95,12 +95,12 @@ func (w *worker) runOne(ctx context.Context, a *attempt) {
 }
 
 func (q *queue) logRun(d *delivery, v verdict) {
-	if v.outcome != Failed && v.outcome != Discarded {
+	if v.outcome != OutcomeFailed && v.outcome != OutcomeDiscarded {
 		return
 	}
 	if crash, ok := errors.AsType[*PanicError](v.err); ok {
 		q.log.error("a handler panicked", d.worker, "id", d.origin.ID, "error", v.err, "stack", string(crash.Stack))
-	} else if v.outcome == Failed {
+	} else if v.outcome == OutcomeFailed {
 		q.log.warn("a handler failed", d.worker, "id", d.origin.ID, "attempt", d.origin.Attempts+1, "error", v.err)
 	} else {
 		q.log.warn("a message was discarded", d.worker, "id", d.origin.ID, "error", v.err)

@@ -63,7 +63,7 @@ func TestALostLeaseCancelsItsHandlerAndCountsNothing(t *testing.T) {
 				}), Timeout: 10 * time.Second})
 				w.pass(2500 * time.Millisecond)
 				equal(w, "cause is ErrLeaseLost", errors.Is(w.allRuns()[0].err, consumer.ErrLeaseLost), true)
-				equal(w, "outcome", w.eventsOf(consumer.EventHandled)[0].Outcome, consumer.Cancelled)
+				equal(w, "outcome", w.eventsOf(consumer.EventHandled)[0].Outcome, consumer.OutcomeCanceled)
 				equal(w, "breaker", w.state("orders/"), breaker.Closed)
 				equal(w, "messages kept", w.queue.Depth().Total(), 1)
 			})

@@ -51,7 +51,7 @@ func FuzzPayloadPointer(f *testing.F) {
 		}}
 		m := &Message{Body: bytes.Clone(body)}
 		_, err := payloads.load(t.Context(), m)
-		if err != nil && OutcomeOf(err) != Rejected || !bytes.Equal(m.Body, want) {
+		if err != nil && OutcomeOf(err) != OutcomePermanent || !bytes.Equal(m.Body, want) {
 			t.Errorf("became %q, with the error %v", m.Body, err)
 		}
 	})
@@ -81,12 +81,12 @@ func FuzzRouters(f *testing.F) {
 func FuzzS3Events(f *testing.F) {
 	seedProducerBodies(f)
 	f.Fuzz(func(t *testing.T, body []byte) {
-		m, want := &Message{Body: body}, Rejected
+		m, want := &Message{Body: body}, OutcomePermanent
 		if RouteS3()(m) == "TestEvent" {
-			want = Discarded
+			want = OutcomeDiscarded
 		}
 		err := S3Events(func(_ context.Context, _ *Message, events []S3Event) error {
-			if want = Succeeded; len(events) == 0 || events[0].Object.Key == "" {
+			if want = OutcomeSucceeded; len(events) == 0 || events[0].Object.Key == "" {
 				t.Errorf("got %+v", events)
 			}
 			return nil

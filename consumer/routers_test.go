@@ -108,7 +108,7 @@ func TestTheS3TestEventIsDeletedAndReported(t *testing.T) {
 		r.consume(nil, consumer.Queue{Workers: []consumer.Worker{{Handler: s3MustNotBeCalled(t)}}})
 		r.deliver(consumer.Outgoing{Body: []byte(s3TestBody)})
 		runs := r.eventsOf(consumer.EventHandled)
-		if len(runs) != 1 || runs[0].Outcome != consumer.Discarded || r.queue.Depth().Total()+r.queue.DeadLetter().Depth().Total() != 0 {
+		if len(runs) != 1 || runs[0].Outcome != consumer.OutcomeDiscarded || r.queue.Depth().Total()+r.queue.DeadLetter().Depth().Total() != 0 {
 			t.Errorf("runs: %+v; left: %+v", runs, r.queue.Depth())
 		}
 	})

@@ -43,7 +43,7 @@ const (
 // conclude acts on the verdicts of a job.
 func (q *queue) conclude(j *job, verdicts []verdict) {
 	for i, d := range j.deliveries {
-		if verdicts[i].outcome != Refused {
+		if verdicts[i].outcome != OutcomeRefused {
 			d.origin.Attempts++
 		}
 	}
@@ -63,15 +63,15 @@ func (q *queue) act(d *delivery, v verdict) {
 		q.settle(d, settlement{step: stepDelete, cleanUp: v.cleanUp})
 	case d.lease.lost:
 		q.forget(d)
-	case v.outcome == Refused:
+	case v.outcome == OutcomeRefused:
 		q.join(q.detour(d.worker, v.err), d, 0)
-	case v.outcome == Cancelled:
+	case v.outcome == OutcomeCanceled:
 		if !q.onLastReceive(d) || !q.requeue(d, 0) {
 			q.release(d, 0)
 		}
-	case v.outcome == Rejected:
+	case v.outcome == OutcomePermanent:
 		q.deadLetter(d, v.err)
-	case v.outcome == Failed && q.outOfAttempts(d):
+	case v.outcome == OutcomeFailed && q.outOfAttempts(d):
 		q.deadLetter(d, fmt.Errorf("failed %d times: %w", d.origin.Attempts, v.err))
 	case v.delay >= 0:
 		q.retry(d, v.delay)
@@ -80,7 +80,9 @@ func (q *queue) act(d *delivery, v verdict) {
 	}
 }
 
-func (v verdict) deletes() bool { return v.outcome == Succeeded || v.outcome == Discarded }
+func (v verdict) deletes() bool {
+	return v.outcome == OutcomeSucceeded || v.outcome == OutcomeDiscarded
+}
 
 // outOfAttempts reports whether the consumer must dead-letter a message that has just failed.
 func (q *queue) outOfAttempts(d *delivery) bool {

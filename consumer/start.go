@@ -25,7 +25,7 @@ func (c *Consumer) start(ctx context.Context, client *sqs.Client) error {
 	var lookups errgroup.Group
 	lookups.SetLimit(startLookups)
 	if store := c.config.Store; store != nil {
-		if err := store.Ping(ctx); errors.Is(err, breaker.ErrRejected) {
+		if err := store.Ping(ctx); errors.Is(err, breaker.ErrAccessDenied) {
 			return fmt.Errorf("consumer: %w", err)
 		}
 		c.config.OnEvent(Event{Kind: EventStore, Degraded: store.Degraded()})

@@ -107,8 +107,8 @@ func TestRunFailsWhenRedisRefusesItsCredentials(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := c.Run(t.Context()); !errors.Is(err, breaker.ErrRejected) {
-		t.Errorf("got %v, want ErrRejected", err)
+	if err := c.Run(t.Context()); !errors.Is(err, breaker.ErrAccessDenied) {
+		t.Errorf("got %v, want ErrAccessDenied", err)
 	}
 }
 

@@ -19,28 +19,28 @@ type verdict struct {
 }
 
 // OutcomeOf says what a handler's error asks for, so that middleware can tell a
-// [Snooze] from a failure. It cannot tell [Cancelled], which it reports as [Failed].
+// [Snooze] from a failure. It cannot tell [OutcomeCanceled], which it reports as [OutcomeFailed].
 func OutcomeOf(err error) Outcome { return judge(err, nil).outcome }
 
 // judge reads a handler's error. cause is why its context ended, if it did.
 func judge(err, cause error) verdict {
-	v := verdict{outcome: Failed, err: err, delay: -1}
+	v := verdict{outcome: OutcomeFailed, err: err, delay: -1}
 	if err == nil {
-		v.outcome = Succeeded
+		v.outcome = OutcomeSucceeded
 		return v
 	}
 	if d := findDirective(err, false); d != nil {
 		v.outcome = d.outcome
-		if d.outcome == Failed || d.outcome == Snoozed {
+		if d.outcome == OutcomeFailed || d.outcome == OutcomeSnoozed {
 			v.delay = d.delay
 		}
 	}
 	// Neither of these is the message's fault, so no wrapper may drop it for them.
 	interrupted := errors.Is(cause, ErrLeaseLost) || errors.Is(cause, ErrDrainTimeout)
-	if interrupted && (v.outcome == Failed || errors.Is(err, context.Canceled) || errors.Is(err, cause)) {
-		v.outcome = Cancelled
+	if interrupted && (v.outcome == OutcomeFailed || errors.Is(err, context.Canceled) || errors.Is(err, cause)) {
+		v.outcome = OutcomeCanceled
 	} else if errors.Is(err, breaker.ErrOpen) {
-		v.outcome = Refused
+		v.outcome = OutcomeRefused
 	}
 	return v
 }
@@ -50,7 +50,7 @@ func judge(err, cause error) verdict {
 func findDirective(err error, joined bool) *directive {
 	switch err := err.(type) { //nolint:errorlint // this is the walk that errors.As would do
 	case *directive:
-		if joined && err.outcome == Discarded {
+		if joined && err.outcome == OutcomeDiscarded {
 			return nil
 		}
 		return err
@@ -86,10 +86,10 @@ func (w *worker) count(attempts []attempt, verdicts []verdict) (breaker.Outcome,
 }
 
 func (w *worker) countOne(v verdict) breaker.Outcome {
-	if v.outcome == Succeeded {
+	if v.outcome == OutcomeSucceeded {
 		return breaker.Success
 	}
-	if v.outcome == Cancelled || errors.Is(v.err, errBlameless) {
+	if v.outcome == OutcomeCanceled || errors.Is(v.err, errBlameless) {
 		return breaker.Ignored
 	}
 	if classify := w.circuit.classify; classify != nil {
@@ -97,11 +97,11 @@ func (w *worker) countOne(v verdict) breaker.Outcome {
 		if err := catch(func() error { outcome = classify(v.err); return nil }); err != nil {
 			w.queue.log.error("the breaker's classifier panicked, so the usual verdict stands", w, "error", err)
 		}
-		if outcome != breaker.Default {
+		if outcome != breaker.Unclassified {
 			return outcome
 		}
 	}
-	if v.outcome == Failed {
+	if v.outcome == OutcomeFailed {
 		return breaker.Failure
 	}
 	return breaker.Ignored

@@ -98,7 +98,7 @@ func (f *fleet) await(n int, what string, match func(consumer.Event) bool) {
 
 func (f *fleet) awaitSuccesses(n int) {
 	f.t.Helper()
-	f.await(n, "successes", func(e consumer.Event) bool { return e.Outcome == consumer.Succeeded })
+	f.await(n, "successes", func(e consumer.Event) bool { return e.Outcome == consumer.OutcomeSucceeded })
 }
 
 // A journal lists message bodies as handlers note them.

@@ -146,7 +146,7 @@ func trip(t *testing.T, client redis.UniversalClient, name string, cause error) 
 }
 
 // use makes a breaker, and has one call succeed.
-func use(t *testing.T, client redis.UniversalClient, name string, opts ...breaker.Option) *breaker.Breaker {
+func use(t *testing.T, client redis.UniversalClient, name string, opts ...breaker.StoreOption) *breaker.Breaker {
 	t.Helper()
 	store := breaker.NewRedisStore(client, append(opts, breaker.WithTimeout(time.Minute))...)
 	b, err := breaker.New(store, breaker.Config{Name: name, FailureLimit: 1, ResetTimeout: time.Hour, Logger: quiet})

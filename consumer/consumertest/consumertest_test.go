@@ -63,7 +63,7 @@ func TestAHandledMessageLeavesTheQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := consumertest.Start(t, config("orders", returning(nil)))
 		id := h.Send(anyMessage)
-		if runs := h.Runs(); len(runs) != 1 || runs[0].MessageID != id || runs[0].Outcome != consumer.Succeeded {
+		if runs := h.Runs(); len(runs) != 1 || runs[0].MessageID != id || runs[0].Outcome != consumer.OutcomeSucceeded {
 			t.Errorf("runs %+v, want one success of %s", runs, id)
 		}
 		h.Advance(time.Second)

@@ -132,7 +132,9 @@ func ofWorker(e consumer.Event, more ...attribute.KeyValue) metric.MeasurementOp
 	return metric.WithAttributes(append(more, semconv.MessagingDestinationName(e.Queue), workerKey.String(e.Worker))...)
 }
 
-func isError(o consumer.Outcome) bool { return o == consumer.Failed || o == consumer.Rejected }
+func isError(o consumer.Outcome) bool {
+	return o == consumer.OutcomeFailed || o == consumer.OutcomePermanent
+}
 
 // handlerErrorType has three values, since an error's text can come from a message.
 func handlerErrorType(err error) attribute.KeyValue {

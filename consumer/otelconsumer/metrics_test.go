@@ -50,7 +50,7 @@ func TestRunsAreMeasuredByOutcome(t *testing.T) {
 		r.want(7, runs, `messaging_destination_name="orders"`, `sqsbreaker_worker="charge"`)
 		r.want(4, "messaging_process_duration_seconds_sum", `outcome="succeeded"`)
 		r.want(1, runs, `outcome="snoozed"`)
-		r.want(1, runs, `outcome="rejected"`)
+		r.want(1, runs, `outcome="permanent"`)
 		for _, kind := range []string{"panic", "timeout", "_OTHER"} {
 			r.want(1, runs, `outcome="failed"`, `error_type="`+kind+`"`)
 		}

@@ -132,7 +132,7 @@ func TestOnlyAFailureMarksTheSpanAsAnError(t *testing.T) {
 		"snooze": {codes.Unset, "snoozed", ""},
 		"panic":  {codes.Error, "failed", "panic"},
 		"hang":   {codes.Error, "failed", "timeout"},
-		"reject": {codes.Error, "rejected", "_OTHER"},
+		"reject": {codes.Error, "permanent", "_OTHER"},
 	} {
 		withRig(t, func(t *testing.T, r *rig) {
 			r.send("charge", body)

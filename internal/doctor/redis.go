@@ -19,7 +19,7 @@ var NoRedis = Finding{"redis", Skipped, "no Redis was named", "Add --redis URL t
 // RedisFailed is the finding for a Redis that cannot be used.
 func RedisFailed(err error) Finding {
 	fix := "Check the URL, the network, and that this is a primary with memory to spare. Without Redis each process has breakers of its own."
-	if errors.Is(err, breaker.ErrRejected) || redis.IsAuthError(err) {
+	if errors.Is(err, breaker.ErrAccessDenied) || redis.IsAuthError(err) {
 		fix = "Check the user, password and certificate, and that the ACL allows the commands and the prefix in docs/permissions.md."
 	}
 	return Finding{"redis", Problem, err.Error(), fix}

@@ -121,14 +121,14 @@ func (d *delivery) heldUntilCrash() bool {
 // checkDeadLetter sees that the consumer gave up on d only when it had cause to.
 func (w *world) checkDeadLetter(d *delivery) {
 	m := d.message
-	if d.ran(consumer.Rejected) || m.doubled() {
+	if d.ran(consumer.OutcomePermanent) || m.doubled() {
 		return
 	}
 	attempts := 0
 	for _, earlier := range m.deliveries[:slices.Index(m.deliveries, d)+1] {
 		runs := 0
 		for _, r := range earlier.runs {
-			if r.outcome != consumer.Refused {
+			if r.outcome != consumer.OutcomeRefused {
 				runs++
 			}
 		}
@@ -141,7 +141,7 @@ func (w *world) checkDeadLetter(d *delivery) {
 	if m.worker.maxAttempts > 0 {
 		allowed = m.worker.maxAttempts
 	}
-	if !d.ran(consumer.Failed) || attempts < allowed {
+	if !d.ran(consumer.OutcomeFailed) || attempts < allowed {
 		w.violate(p4, m, "%v was dead-lettered after %d of its %d attempts", d, attempts, allowed)
 	}
 }
@@ -195,7 +195,7 @@ func (w *world) checkLetGo(r *run) {
 	switch {
 	case r.deletes() && d.deletedAt > due:
 		w.violate(p6, d.message, "%v was deleted only at %s, after %v", d, stamp(d.deletedAt), r.job)
-	case (r.outcome == consumer.Failed || r.outcome == consumer.Snoozed) && !d.queue().fifo && d.askedCopy == never:
+	case (r.outcome == consumer.OutcomeFailed || r.outcome == consumer.OutcomeSnoozed) && !d.queue().fifo && d.askedCopy == never:
 		delay := cmp.Or(r.delay, r.worker.maxRetryDelay, r.worker.retryDelay, d.queue().Visibility)
 		if d.lapse() > due+delay+second {
 			w.violate(p6, d.message, "%v stayed hidden until %s, after %v", d, stamp(d.lapse()), r.job)

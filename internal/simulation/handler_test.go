@@ -142,14 +142,14 @@ func (h handler) end(ctx context.Context, j *job, err error, results []error) (p
 	for i, r := range j.runs {
 		switch {
 		case errors.Is(err, breaker.ErrOpen):
-			r.outcome, results[i] = consumer.Refused, err
+			r.outcome, results[i] = consumer.OutcomeRefused, err
 		case err != nil || panics:
-			r.outcome, results[i] = consumer.Failed, err
+			r.outcome, results[i] = consumer.OutcomeFailed, err
 		default:
 			results[i] = r.followNature()
 		}
-		if r.outcome == consumer.Failed && j.cause != nil && !errors.Is(j.cause, consumer.ErrTimeout) {
-			r.outcome, r.delay = consumer.Cancelled, 0
+		if r.outcome == consumer.OutcomeFailed && j.cause != nil && !errors.Is(j.cause, consumer.ErrTimeout) {
+			r.outcome, r.delay = consumer.OutcomeCanceled, 0
 		}
 		w.note(r.delivery.message, "%v ends %v: %s (context: %v)", h.process, r.delivery, r.outcome, j.cause)
 	}
@@ -161,21 +161,21 @@ func (r *run) first() bool { return r.delivery.message.runs[0] == r }
 func (r *run) followNature() error {
 	switch nature := r.delivery.message.nature; {
 	case nature == poison, nature == flaky && r.first():
-		r.outcome = consumer.Failed
+		r.outcome = consumer.OutcomeFailed
 		return errBad
 	case nature == delaying && r.first():
-		r.outcome, r.delay = consumer.Failed, askedDelay
+		r.outcome, r.delay = consumer.OutcomeFailed, askedDelay
 		return consumer.RetryAfter(askedDelay, errBad)
 	case nature == snoozing && r.first():
-		r.outcome, r.delay = consumer.Snoozed, askedDelay
+		r.outcome, r.delay = consumer.OutcomeSnoozed, askedDelay
 		return consumer.Snooze(askedDelay)
 	case nature == permanent:
-		r.outcome = consumer.Rejected
+		r.outcome = consumer.OutcomePermanent
 		return consumer.Permanent(errBad)
 	case nature == unwanted:
-		r.outcome = consumer.Discarded
+		r.outcome = consumer.OutcomeDiscarded
 		return consumer.Discard(errBad)
 	}
-	r.outcome = consumer.Succeeded
+	r.outcome = consumer.OutcomeSucceeded
 	return nil
 }

@@ -121,12 +121,12 @@ func (d *delivery) ran(outcomes ...consumer.Outcome) bool {
 
 // finished reports whether the user's code has said that d may be deleted.
 func (d *delivery) finished() bool {
-	return d.filteredAt != never || d.ran(consumer.Succeeded, consumer.Discarded)
+	return d.filteredAt != never || d.ran(consumer.OutcomeSucceeded, consumer.OutcomeDiscarded)
 }
 
 // tried reports whether d had a real attempt. A refusal by another breaker is none.
 func (d *delivery) tried() bool {
-	return d.filteredAt != never || slices.ContainsFunc(d.runs, func(r *run) bool { return r.outcome != consumer.Refused })
+	return d.filteredAt != never || slices.ContainsFunc(d.runs, func(r *run) bool { return r.outcome != consumer.OutcomeRefused })
 }
 
 // uncopyable reports whether d cannot be requeued, even where others can.
@@ -159,8 +159,8 @@ func (j *job) has(outcome consumer.Outcome) bool {
 }
 
 // succeeded and failed are what the job counts as on its breaker.
-func (j *job) succeeded() bool { return j.has(consumer.Succeeded) }
-func (j *job) failed() bool    { return !j.succeeded() && j.has(consumer.Failed) }
+func (j *job) succeeded() bool { return j.has(consumer.OutcomeSucceeded) }
+func (j *job) failed() bool    { return !j.succeeded() && j.has(consumer.OutcomeFailed) }
 
 // A run is one message's part in a job.
 type run struct {
@@ -178,5 +178,5 @@ func (r *run) overtook() bool {
 }
 
 func (r *run) deletes() bool {
-	return r.outcome == consumer.Succeeded || r.outcome == consumer.Discarded
+	return r.outcome == consumer.OutcomeSucceeded || r.outcome == consumer.OutcomeDiscarded
 }
