@@ -31,6 +31,7 @@ linters:
             - "**/consumer/*.go"
             - "**/internal/presence/*.go"
             - "**/internal/ratelimit/*.go"
+            - "**/internal/redisx/*.go"
             - "**/internal/sqsx/*.go"
             - "!$test"
           allow:
@@ -43,6 +44,7 @@ linters:
             - github.com/sqsbreaker/sqsbreaker/breaker
             - github.com/sqsbreaker/sqsbreaker/internal/presence
             - github.com/sqsbreaker/sqsbreaker/internal/ratelimit
+            - github.com/sqsbreaker/sqsbreaker/internal/redisx
             - github.com/sqsbreaker/sqsbreaker/internal/sqsx
             - golang.org/x
     misspell:

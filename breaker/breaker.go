@@ -42,7 +42,7 @@ func New(store *Store, cfg Config) (*Breaker, error) {
 		b.scope = scope{memory: b.local}
 		return b, nil
 	}
-	store.remote.health.logger.CompareAndSwap(nil, cfg.Logger)
+	store.remote.OfferLogger(cfg.Logger)
 	b.link = newLink(b, store.remote)
 	b.scope = scope{key: b.link.key}
 	return b, nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sqsbreaker/sqsbreaker/breaker"
 	"github.com/sqsbreaker/sqsbreaker/internal/redistest"
+	"github.com/sqsbreaker/sqsbreaker/internal/redisx"
 )
 
 func TestNewReportsEveryMistakeAtOnce(t *testing.T) {
@@ -45,12 +46,12 @@ func TestNilClientIsAnError(t *testing.T) {
 func TestStoreSharesItsClientAndPrefix(t *testing.T) {
 	client := redistest.Mini(t)
 	for given, want := range map[string]string{"": "sqsbreaker", "staging": "staging"} {
-		got, prefix := breaker.NewRedisStore(client, breaker.WithPrefix(given)).Redis()
-		equal(t, "client", got == client, true)
-		equal(t, "prefix", prefix, want)
+		conn := redisx.Of(breaker.NewRedisStore(client, breaker.WithPrefix(given)))
+		equal(t, "client", conn.Client == client, true)
+		equal(t, "prefix", conn.Prefix, want)
 	}
-	none, _ := breaker.NewMemoryStore().Redis()
-	equal(t, "client of a memory store", none, nil)
+	equal(t, "Redis of a memory store", redisx.Of(breaker.NewMemoryStore()), nil)
+	equal(t, "Redis of a store without a client", redisx.Of(breaker.NewRedisStore(nil)), nil)
 }
 
 func TestLongestDurationsStillRefuse(t *testing.T) {

@@ -13,8 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// key escapes the name, so that it holds no colon, hash tag or pattern.
-func (r *remote) key(name string) string { return r.prefix + ":breaker:" + url.QueryEscape(name) }
+func (r *remote) key(name string) string { return r.Key("breaker", name) }
 
 func (r *remote) keyPattern() string {
 	return strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`).Replace(r.key("")) + "*"

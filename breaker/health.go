@@ -22,7 +22,7 @@ const (
 // check has passed, so a dead or hung Redis costs one timeout and not one for each message.
 type health struct {
 	degraded atomic.Bool
-	logger   atomic.Pointer[slog.Logger]
+	logger   func() *slog.Logger
 
 	// guard rations the checks. It allows one straight after a first failure, so that a hiccup
 	// costs nothing, and after a second it allows one each checkEvery.
@@ -40,8 +40,9 @@ type health struct {
 	reportsSince time.Time
 }
 
-func newHealth() *health {
+func newHealth(logger func() *slog.Logger) *health {
 	return &health{
+		logger:     logger,
 		unreadable: make(map[string]bool),
 		guard: gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
 			Interval:    10 * checkEvery,
@@ -94,7 +95,7 @@ func (r *remote) reachable() bool {
 		}()
 	}
 
-	if checked, patience := h.checked, r.timeout/5-time.Since(h.checkBegan); patience > 0 {
+	if checked, patience := h.checked, r.Timeout/5-time.Since(h.checkBegan); patience > 0 {
 		h.mu.Unlock()
 		select {
 		case <-checked:
@@ -108,10 +109,10 @@ func (r *remote) reachable() bool {
 func (r *remote) check(ctx context.Context) error {
 	h := r.health
 	h.mu.Lock()
-	key := cmp.Or(h.failedKey, r.prefix+":ping")
+	key := cmp.Or(h.failedKey, r.Prefix+":ping")
 	h.mu.Unlock()
 
-	_, err := r.eval(ctx, r.timeout, key, "check")
+	_, err := r.eval(ctx, r.Timeout, key, "check")
 	if !isOutage(err) {
 		h.update(nil, func() { h.failedKey = "" })
 		return nil
@@ -151,7 +152,7 @@ func (h *health) update(cause error, change func(), attrs ...any) {
 	h.degraded.Store(degraded)
 	h.mu.Unlock()
 
-	logger := cmp.Or(h.logger.Load(), slog.Default())
+	logger := h.logger()
 	switch {
 	case h.reported && !degraded:
 		h.reported = false

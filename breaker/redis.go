@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/sqsbreaker/sqsbreaker/internal/redisx"
 )
 
 //go:embed breaker.lua
@@ -20,16 +22,10 @@ var scriptSource string
 
 var script = redis.NewScript(scriptSource)
 
-// operatorPatience multiplies the timeout for calls that no message waits for, and that often
-// have to connect first.
-const operatorPatience = 4
-
 // remote is a store's Redis.
 type remote struct {
-	client  redis.UniversalClient
-	prefix  string
-	timeout time.Duration
-	health  *health
+	*redisx.Conn
+	health *health
 }
 
 // request is the script's sync operation.
@@ -54,7 +50,7 @@ func (r *remote) sync(key string, req *request) (v view, granted int, err error)
 	}
 
 	err = r.guarded(key, func() error {
-		reply, err := r.eval(context.Background(), r.timeout, key, args...)
+		reply, err := r.eval(context.Background(), r.Timeout, key, args...)
 		if err == nil {
 			v, granted, err = decodeReply(reply, &req.known)
 		}
@@ -72,7 +68,7 @@ func (r *remote) status(ctx context.Context, name string) (view, error) {
 }
 
 func (r *remote) operate(ctx context.Context, name string, args ...any) (view, error) {
-	reply, err := r.eval(ctx, operatorPatience*r.timeout, r.key(name), args...)
+	reply, err := r.eval(ctx, r.LongTimeout(), r.key(name), args...)
 	if err != nil {
 		return view{}, err
 	}
@@ -81,11 +77,11 @@ func (r *remote) operate(ctx context.Context, name string, args ...any) (view, e
 }
 
 func (r *remote) eval(ctx context.Context, timeout time.Duration, key string, args ...any) ([]any, error) {
-	if r.client == nil {
+	if r.Client == nil {
 		return nil, errNoClient
 	}
 	return bounded(ctx, timeout, func(ctx context.Context) ([]any, error) {
-		return script.Run(ctx, r.client, []string{key}, args...).Slice()
+		return script.Run(ctx, r.Client, []string{key}, args...).Slice()
 	})
 }
 
@@ -98,7 +94,7 @@ func (r *remote) names(ctx context.Context) ([]string, error) {
 	var names []string
 	for _, server := range servers {
 		for cursor, more := uint64(0), true; more; more = cursor != 0 {
-			page, err := bounded(ctx, operatorPatience*r.timeout, func(ctx context.Context) (*redis.ScanCmd, error) {
+			page, err := bounded(ctx, r.LongTimeout(), func(ctx context.Context) (*redis.ScanCmd, error) {
 				cmd := server.Scan(ctx, cursor, r.keyPattern(), 1000)
 				return cmd, cmd.Err()
 			})
@@ -119,7 +115,7 @@ func (r *remote) names(ctx context.Context) ([]string, error) {
 
 func (r *remote) servers(ctx context.Context) ([]redis.Cmdable, error) {
 	var forEach func(context.Context, func(context.Context, *redis.Client) error) error
-	switch client := r.client.(type) {
+	switch client := r.Client.(type) {
 	case nil:
 		return nil, errNoClient
 	case *redis.ClusterClient:
@@ -129,7 +125,7 @@ func (r *remote) servers(ctx context.Context) ([]redis.Cmdable, error) {
 	default:
 		return []redis.Cmdable{client}, nil
 	}
-	return bounded(ctx, operatorPatience*r.timeout, func(ctx context.Context) (servers []redis.Cmdable, err error) {
+	return bounded(ctx, r.LongTimeout(), func(ctx context.Context) (servers []redis.Cmdable, err error) {
 		var mu sync.Mutex
 		err = forEach(ctx, func(_ context.Context, server *redis.Client) error {
 			mu.Lock()
@@ -141,37 +137,13 @@ func (r *remote) servers(ctx context.Context) ([]redis.Cmdable, error) {
 	})
 }
 
-// bounded gives up on a call after the timeout. A context alone would not: go-redis ignores its
-// deadline on reads unless the client, which is the user's, was set up otherwise.
-func bounded[T any](parent context.Context, timeout time.Duration, call func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeout(parent, timeout)
-	defer cancel()
-	type result struct {
-		value T
-		err   error
+// bounded is [redisx.Call], with its error explained.
+func bounded[T any](ctx context.Context, timeout time.Duration, call func(context.Context) (T, error)) (T, error) {
+	value, err := redisx.Call(ctx, timeout, call)
+	if err != nil {
+		err = explain(err)
 	}
-	done := make(chan result, 1)
-	go func() {
-		value, err := call(ctx)
-		done <- result{value, err}
-	}()
-
-	var r result
-	select {
-	case r = <-done:
-	case <-ctx.Done():
-		r.err = ctx.Err()
-	}
-	switch {
-	case r.err == nil:
-	case parent.Err() != nil:
-		r.err = parent.Err()
-	case errors.Is(r.err, context.DeadlineExceeded):
-		r.err = fmt.Errorf("no answer from Redis within %v: it is down, out of reach or too slow", timeout)
-	default:
-		r.err = explain(r.err)
-	}
-	return r.value, r.err
+	return value, err
 }
 
 // errUnreadable means that Redis works but one key does not.

@@ -8,15 +8,21 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/sqsbreaker/sqsbreaker/internal/redisx"
 )
 
 // Store is where breakers keep their state. It is safe for concurrent use, and needs no closing.
 type Store struct {
+	holder
 	remote *remote // nil on a memory store
 
 	mu       sync.Mutex
 	circuits map[string]*circuit
 }
+
+// holder gives the embedded field an unexported name.
+type holder = redisx.Holder
 
 // NewMemoryStore returns a store for one process. Its breakers of one name share a circuit.
 func NewMemoryStore() *Store { return &Store{} }
@@ -24,42 +30,42 @@ func NewMemoryStore() *Store { return &Store{} }
 // NewRedisStore returns a store that is shared by every process with the same Redis and prefix.
 // It does no I/O, and never closes the client.
 func NewRedisStore(client redis.UniversalClient, opts ...StoreOption) *Store {
-	r := &remote{client: client, prefix: "sqsbreaker", timeout: 500 * time.Millisecond, health: newHealth()}
+	conn := &redisx.Conn{Client: client, Prefix: "sqsbreaker", Timeout: 500 * time.Millisecond}
 	for _, opt := range opts {
 		if opt.apply != nil {
-			opt.apply(r)
+			opt.apply(conn)
 		}
 	}
-	return &Store{remote: r}
+	return &Store{holder: redisx.Hold(conn), remote: &remote{Conn: conn, health: newHealth(conn.Logger)}}
 }
 
 // StoreOption is a setting for [NewRedisStore].
-type StoreOption struct{ apply func(*remote) }
+type StoreOption struct{ apply func(*redisx.Conn) }
 
 // WithPrefix sets the text that starts every key. Default, also if it is empty: "sqsbreaker".
 func WithPrefix(prefix string) StoreOption {
-	return StoreOption{func(r *remote) {
+	return StoreOption{func(c *redisx.Conn) {
 		if prefix != "" {
-			r.prefix = prefix
+			c.Prefix = prefix
 		}
 	}}
 }
 
-// WithTimeout sets how long a breaker, or Ping, waits for Redis, whatever the client's own
-// timeouts are. Status, List and Apply allow each of their calls four times as long. Default,
-// also if d is not positive: 500 ms.
+// WithTimeout sets how long a breaker, a consumer's rate limit, or Ping waits for Redis, whatever
+// the client's own timeouts are. Status, List and Apply allow each of their calls four times as
+// long. Default, also if d is not positive: 500 ms.
 func WithTimeout(d time.Duration) StoreOption {
-	return StoreOption{func(r *remote) {
+	return StoreOption{func(c *redisx.Conn) {
 		if d > 0 {
-			r.timeout = d
+			c.Timeout = d
 		}
 	}}
 }
 
 // WithLogger sets where the loss and the return of Redis are logged. Default: the logger of the
-// store's first breaker.
+// store's first breaker or, if it has none, of its consumer.
 func WithLogger(logger *slog.Logger) StoreOption {
-	return StoreOption{func(r *remote) { r.health.logger.Store(logger) }}
+	return StoreOption{func(c *redisx.Conn) { c.SetLogger(logger) }}
 }
 
 // Ping checks that Redis would serve a breaker, writes included, and leaves no key behind. The
@@ -76,22 +82,13 @@ func (s *Store) Ping(ctx context.Context) error {
 // it. It does no I/O.
 func (s *Store) Degraded() bool { return s.remote != nil && s.remote.health.degraded.Load() }
 
-// Redis returns the store's client and prefix, for keys that live beside the breakers'. The client
-// is nil on a memory store.
-func (s *Store) Redis() (client redis.UniversalClient, prefix string) {
-	if s.remote == nil {
-		return nil, ""
-	}
-	return s.remote.client, s.remote.prefix
-}
-
 var errNoClient = errors.New("breaker: the Store's Redis client is nil")
 
 func (s *Store) validate() error {
 	switch {
 	case s == nil:
 		return errors.New("breaker: Store is nil: use NewRedisStore or NewMemoryStore")
-	case s.remote != nil && s.remote.client == nil:
+	case s.remote != nil && s.remote.Client == nil:
 		return errNoClient
 	}
 	return nil

@@ -10,12 +10,14 @@ import (
 
 	"github.com/sqsbreaker/sqsbreaker/breaker"
 	"github.com/sqsbreaker/sqsbreaker/internal/ratelimit"
+	"github.com/sqsbreaker/sqsbreaker/internal/redisx"
 	"github.com/sqsbreaker/sqsbreaker/internal/sqsx"
 )
 
 // A Consumer polls queues and runs their workers. Make one with [New].
 type Consumer struct {
 	config   Config
+	redis    *redisx.Conn // nil unless the store has one
 	queues   []*queue
 	circuits map[string]*circuit
 	limiters map[string]*ratelimit.Limiter
@@ -45,6 +47,9 @@ func New(config Config) (*Consumer, error) {
 	}
 
 	c := &Consumer{config: config, circuits: map[string]*circuit{}, limiters: map[string]*ratelimit.Limiter{}}
+	if config.Store != nil {
+		c.redis = redisx.Of(config.Store)
+	}
 	hungry := new(atomic.Int32)
 	for _, queueConfig := range config.Queues {
 		q := newQueue(config, queueConfig, hungry)
@@ -56,6 +61,9 @@ func New(config Config) (*Consumer, error) {
 			c.attachLimiter(w)
 		}
 		c.queues = append(c.queues, q)
+	}
+	if c.redis != nil {
+		c.redis.OfferLogger(config.Logger) // last, so that a breaker's own logger comes first
 	}
 	return c, nil
 }
@@ -146,8 +154,7 @@ func (c *Consumer) attachLimiter(w *worker) {
 	}
 	name := sharedName(limit.Name, w.queue.ref, w.Type)
 	if c.limiters[name] == nil {
-		client, prefix := c.config.Store.Redis()
-		c.limiters[name] = ratelimit.New(client, prefix, name, limit.PerSecond, cmp.Or(limit.Burst, 1), c.config.Logger)
+		c.limiters[name] = ratelimit.New(c.redis, name, limit.PerSecond, cmp.Or(limit.Burst, 1), c.config.Logger)
 	}
 	w.limiter = c.limiters[name]
 }

@@ -3,7 +3,9 @@ package consumer
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -19,7 +21,8 @@ type Health struct {
 	Live bool `json:"live"`
 	// Ready is true from a successful start until the stop, while SQS answers polls.
 	Ready bool `json:"ready"`
-	// Degraded is true while Redis is away, so that breakers work per process.
+	// Degraded is true while a breaker or a rate limit works per process, because
+	// Redis is away or its key cannot be used.
 	Degraded bool `json:"degraded"`
 	// Problems says in words what is wrong.
 	Problems []string `json:"problems,omitempty"`
@@ -49,11 +52,24 @@ func (c *Consumer) Health() Health {
 			unready(fmt.Sprintf("queue %s: polls fail: %s", q.ref.Name, orUnreachable(sqsx.Code(*err))))
 		}
 	}
-	if store := c.config.Store; store != nil && store.Degraded() {
-		h.Degraded = true
-		h.Problems = append(h.Problems, "degraded: Redis is away, so breakers work per process")
-	}
+	degradations := c.degradations()
+	h.Degraded, h.Problems = len(degradations) > 0, append(h.Problems, degradations...)
 	return h
+}
+
+func (c *Consumer) degraded() bool { return len(c.degradations()) > 0 }
+
+// degradations says what is not shared through Redis.
+func (c *Consumer) degradations() (problems []string) {
+	if store := c.config.Store; store != nil && store.Degraded() {
+		problems = append(problems, "degraded: Redis is away, so breakers work per process")
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.limiters)) {
+		if c.limiters[name].Degraded() {
+			problems = append(problems, fmt.Sprintf("degraded: rate limit %q cannot use Redis, so it works per process", name))
+		}
+	}
+	return problems
 }
 
 func orUnreachable(code string) string {

@@ -12,6 +12,7 @@ import (
 	"github.com/sqsbreaker/sqsbreaker/consumer"
 	"github.com/sqsbreaker/sqsbreaker/internal/presence"
 	"github.com/sqsbreaker/sqsbreaker/internal/redistest"
+	"github.com/sqsbreaker/sqsbreaker/internal/redisx"
 )
 
 func statusOf(h http.Handler) int {
@@ -106,8 +107,7 @@ func TestAProcessTellsTheFleetWhatItHolds(t *testing.T) {
 	inWorld(t, standardQueue, func(w *world) {
 		w.store = breaker.NewRedisStore(redistest.Bubble(w.T).Client())
 		fleet := func() []presence.Process {
-			client, prefix := w.store.Redis()
-			processes, err := presence.List(w.Context(), client, prefix)
+			processes, err := presence.List(w.Context(), redisx.Of(w.store))
 			if err != nil {
 				w.Fatal(err)
 			}

@@ -22,7 +22,8 @@ const (
 type load struct{ running, waiting, held int }
 
 func (w *worker) load() load {
-	l := load{running: w.stages[running], held: w.held().count}
+	throttled := int(w.throttled.Load())
+	l := load{running: w.stages[running] - throttled, waiting: throttled, held: w.held().count}
 	for s, count := range w.stages {
 		if stage(s).waits() {
 			l.waiting += count
@@ -60,14 +61,10 @@ func (q *queue) publishLoad(of func(*worker) load) {
 // watchStore keeps this process's record in Redis, and reports when Redis goes
 // and comes back, until the function that it returns is called.
 func (c *Consumer) watchStore(intake context.Context) (stop func(context.Context)) {
+	if c.redis == nil {
+		return func(context.Context) {}
+	}
 	store := c.config.Store
-	if store == nil {
-		return func(context.Context) {}
-	}
-	client, prefix := store.Redis()
-	if client == nil {
-		return func(context.Context) {}
-	}
 	host, _ := os.Hostname() // the record is useful without it
 	self := presence.Process{ID: rand.Text(), Host: host, PID: os.Getpid(), StartedAt: time.Now()}
 
@@ -79,20 +76,18 @@ func (c *Consumer) watchStore(intake context.Context) (stop func(context.Context
 		ticker := time.NewTicker(presenceEvery)
 		defer ticker.Stop()
 		for self.Degraded = store.Degraded(); ctx.Err() == nil; {
-			if store.Degraded() {
-				_ = store.Ping(ctx) // an idle process would otherwise never see it return
-			}
+			c.recheckRedis(ctx)
 			next := self
-			next.Degraded, next.Stopping, next.Workers = store.Degraded(), intake.Err() != nil, c.workerRecords()
+			next.Degraded, next.Stopping, next.Workers = c.degraded(), intake.Err() != nil, c.workerRecords()
 			if next.Degraded != self.Degraded {
 				c.config.OnEvent(Event{Kind: EventStore, Degraded: next.Degraded})
 			}
 			changed := next.Degraded != self.Degraded || next.Stopping != self.Stopping || !slices.Equal(next.Workers, self.Workers)
 			if self = next; changed || time.Since(writtenAt) >= idlePresenceEvery {
 				writtenAt = time.Now()
-				if err := presence.Report(ctx, client, prefix, self, presenceLasts); err != nil && ctx.Err() == nil {
+				if err := presence.Report(ctx, c.redis, self, presenceLasts); err != nil && ctx.Err() == nil {
 					c.config.Logger.Debug("cannot write this process's record to Redis", "error", err)
-					_ = store.Ping(ctx) // nor would it see it go
+					_ = store.Ping(ctx) // an idle process would otherwise never see it go
 				}
 			}
 			select {
@@ -105,8 +100,18 @@ func (c *Consumer) watchStore(intake context.Context) (stop func(context.Context
 		cancel()
 		<-ended
 		if !store.Degraded() {
-			_ = presence.Remove(last, client, prefix, self.ID) // it expires anyway
+			_ = presence.Remove(last, c.redis, self.ID) // it expires anyway
 		}
+	}
+}
+
+// recheckRedis tries what is degraded. An idle process would otherwise never see Redis return.
+func (c *Consumer) recheckRedis(ctx context.Context) {
+	if store := c.config.Store; store.Degraded() && store.Ping(ctx) != nil {
+		return
+	}
+	for _, limiter := range c.limiters {
+		limiter.Recheck(ctx)
 	}
 }
 

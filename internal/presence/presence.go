@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-)
 
-const callTimeout = 2 * time.Second
+	"github.com/sqsbreaker/sqsbreaker/internal/redisx"
+)
 
 var (
 	//go:embed report.lua
@@ -51,15 +51,15 @@ type Worker struct {
 	Held        int    `json:"held"`
 }
 
-func key(prefix string) string { return prefix + ":processes:v1" }
+func key(conn *redisx.Conn) string { return conn.Prefix + ":processes:v1" }
 
 // Report records that p is alive, for ttl.
-func Report(ctx context.Context, client redis.UniversalClient, prefix string, p Process, ttl time.Duration) error {
+func Report(ctx context.Context, conn *redisx.Conn, p Process, ttl time.Duration) error {
 	p.SeenAt = time.Time{}
 	record, err := json.Marshal(p)
 	if err == nil {
-		_, err = bounded(ctx, func(ctx context.Context) (int, error) {
-			return reportScript.Run(ctx, client, []string{key(prefix)}, p.ID, record, ttl.Milliseconds()).Int()
+		_, err = redisx.Call(ctx, conn.LongTimeout(), func(ctx context.Context) (int, error) {
+			return reportScript.Run(ctx, conn.Client, []string{key(conn)}, p.ID, record, ttl.Milliseconds()).Int()
 		})
 	}
 	if err != nil {
@@ -69,9 +69,9 @@ func Report(ctx context.Context, client redis.UniversalClient, prefix string, p 
 }
 
 // Remove forgets a process at once.
-func Remove(ctx context.Context, client redis.UniversalClient, prefix, id string) error {
-	_, err := bounded(ctx, func(ctx context.Context) (int64, error) {
-		return client.HDel(ctx, key(prefix), id).Result()
+func Remove(ctx context.Context, conn *redisx.Conn, id string) error {
+	_, err := redisx.Call(ctx, conn.LongTimeout(), func(ctx context.Context) (int64, error) {
+		return conn.Client.HDel(ctx, key(conn), id).Result()
 	})
 	if err != nil {
 		return fmt.Errorf("removing this process from Redis: %w", err)
@@ -80,9 +80,9 @@ func Remove(ctx context.Context, client redis.UniversalClient, prefix, id string
 }
 
 // List returns the live processes by host, PID and id. It skips records that it cannot read.
-func List(ctx context.Context, client redis.UniversalClient, prefix string) ([]Process, error) {
-	reply, err := bounded(ctx, func(ctx context.Context) ([]string, error) {
-		return listScript.Run(ctx, client, []string{key(prefix)}).StringSlice()
+func List(ctx context.Context, conn *redisx.Conn) ([]Process, error) {
+	reply, err := redisx.Call(ctx, conn.LongTimeout(), func(ctx context.Context) ([]string, error) {
+		return listScript.Run(ctx, conn.Client, []string{key(conn)}).StringSlice()
 	})
 	if err != nil {
 		return nil, fmt.Errorf("listing processes in Redis: %w", err)
@@ -101,29 +101,4 @@ func List(ctx context.Context, client redis.UniversalClient, prefix string) ([]P
 		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.PID, b.PID), cmp.Compare(a.ID, b.ID))
 	})
 	return processes, nil
-}
-
-// bounded stops waiting for call at the deadline, which go-redis ignores on reads
-// unless the user's client says otherwise. The call itself ends with the client's
-// read timeout, or when the client is closed.
-func bounded[T any](ctx context.Context, call func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-
-	type result struct {
-		value T
-		err   error
-	}
-	done := make(chan result, 1)
-	go func() {
-		value, err := call(ctx)
-		done <- result{value, err}
-	}()
-	select {
-	case r := <-done:
-		return r.value, r.err
-	case <-ctx.Done():
-		var none T
-		return none, ctx.Err()
-	}
 }

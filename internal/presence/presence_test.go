@@ -1,9 +1,8 @@
 package presence_test
 
 import (
-	"context"
-	"errors"
 	"reflect"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,22 +12,27 @@ import (
 
 	"github.com/sqsbreaker/sqsbreaker/internal/presence"
 	"github.com/sqsbreaker/sqsbreaker/internal/redistest"
+	"github.com/sqsbreaker/sqsbreaker/internal/redisx"
 )
 
 const key = "app:processes:v1"
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
+func conn(client redis.UniversalClient) *redisx.Conn {
+	return &redisx.Conn{Client: client, Prefix: "app", Timeout: 500 * time.Millisecond}
+}
+
 func report(t *testing.T, client redis.UniversalClient, p presence.Process, ttl time.Duration) {
 	t.Helper()
-	if err := presence.Report(t.Context(), client, "app", p, ttl); err != nil {
+	if err := presence.Report(t.Context(), conn(client), p, ttl); err != nil {
 		t.Fatal(err)
 	}
 }
 
 func list(t *testing.T, client redis.UniversalClient, wantIDs ...string) []presence.Process {
 	t.Helper()
-	processes, err := presence.List(t.Context(), client, "app")
+	processes, err := presence.List(t.Context(), conn(client))
 	var ids []string
 	for _, p := range processes {
 		ids = append(ids, p.ID)
@@ -53,7 +57,7 @@ func TestProcessesAreListedInOrderUntilRemoved(t *testing.T) {
 	if want.SeenAt = got.SeenAt; !reflect.DeepEqual(got, want) || time.Since(got.SeenAt).Abs() > time.Minute {
 		t.Errorf("got %+v, want %+v seen just now", got, want)
 	}
-	if err := presence.Remove(t.Context(), client, "app", "x"); err != nil {
+	if err := presence.Remove(t.Context(), conn(client), "x"); err != nil {
 		t.Fatal(err)
 	}
 	list(t, client, "z", "y")
@@ -96,7 +100,7 @@ func TestAHungRedisDoesNotHoldTheCaller(t *testing.T) {
 	list(t, client)
 	server.Pause()
 	defer server.Resume()
-	if err := presence.Report(t.Context(), client, "app", presence.Process{ID: "a"}, time.Minute); !errors.Is(err, context.DeadlineExceeded) {
+	if err := presence.Report(t.Context(), conn(client), presence.Process{ID: "a"}, time.Minute); err == nil || !strings.Contains(err.Error(), "no answer from Redis within 2s") {
 		t.Errorf("Report = %v, want a timeout", err)
 	}
 }

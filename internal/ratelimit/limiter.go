@@ -6,11 +6,12 @@ import (
 	"context"
 	"log/slog"
 	"math/rand/v2"
-	"net/url"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/sqsbreaker/sqsbreaker/internal/redisx"
 )
 
 const (
@@ -31,6 +32,8 @@ type Limiter struct {
 	shared *sharedBucket // nil without Redis
 	log    *slog.Logger
 
+	degraded atomic.Bool
+
 	// Waiters queue for the desk. The one that holds it reserves turns for all
 	// of them in one call, and owns the fields below.
 	queued atomic.Int64
@@ -44,9 +47,9 @@ type Limiter struct {
 }
 
 // New returns a limiter of perSecond calls, which must be positive. Limiters with
-// the same prefix and name share a quota. With a nil client, the quota is this
+// the same prefix and name share a quota. With a nil conn, the quota is this
 // Limiter's alone. New does no I/O.
-func New(client redis.UniversalClient, prefix, name string, perSecond float64, burst int, log *slog.Logger) *Limiter {
+func New(conn *redisx.Conn, name string, perSecond float64, burst int, log *slog.Logger) *Limiter {
 	limit := rate{perSecond: min(perSecond, unlimited), burst: float64(min(max(burst, 1), unlimited))}
 	l := &Limiter{
 		limit: limit,
@@ -54,8 +57,8 @@ func New(client redis.UniversalClient, prefix, name string, perSecond float64, b
 		desk:  make(chan struct{}, 1),
 		local: bucket{tokens: limit.burst},
 	}
-	if client != nil {
-		l.shared = &sharedBucket{client: client, script: redis.NewScript(takeSource), key: prefix + ":rate:" + url.QueryEscape(name)}
+	if conn != nil {
+		l.shared = &sharedBucket{conn: conn, script: redis.NewScript(takeSource), key: conn.Key("rate", name)}
 	}
 	return l
 }
@@ -67,6 +70,22 @@ func (l *Limiter) Wait(ctx context.Context) error {
 		return err
 	}
 	return sleep(ctx, time.Until(turn))
+}
+
+// Degraded reports whether the last attempt to use Redis failed, so that the limit is local.
+func (l *Limiter) Degraded() bool { return l.degraded.Load() }
+
+// Recheck lets a degraded limiter that nobody waits on see Redis return. It takes no turn.
+func (l *Limiter) Recheck(ctx context.Context) {
+	if !l.Degraded() {
+		return
+	}
+	select {
+	case l.desk <- struct{}{}:
+		_, _ = l.take(ctx, 0, 0) // its only error is that of ctx
+		<-l.desk
+	default: // the waiter at the desk will see it
+	}
 }
 
 func (l *Limiter) reserve(ctx context.Context) (time.Time, error) {
@@ -133,6 +152,7 @@ func (l *Limiter) answered(g grant, taken int64) {
 		l.log.Info("rate limit is shared through Redis again")
 		// What the others took while this process was cut off says nothing of its share.
 		l.rest, l.share.taken = 0, 0
+		l.degraded.Store(false)
 	}
 	l.share.observe(l.limit, g.turns, taken)
 	l.local = g.left() // so that losing Redis does not grant a fresh burst
@@ -143,6 +163,7 @@ func (l *Limiter) failed(err error) {
 		l.log.Warn("rate limit cannot use Redis; this process keeps to its share",
 			"per_second", l.share.of(l.limit).perSecond, "error", err)
 	}
+	l.degraded.Store(true)
 	l.rest = min(max(2*l.rest, minRest), maxRest)
 	l.restUntil = time.Now().Add(l.rest)
 }

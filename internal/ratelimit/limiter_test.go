@@ -21,11 +21,19 @@ import (
 
 	"github.com/sqsbreaker/sqsbreaker/internal/ratelimit"
 	"github.com/sqsbreaker/sqsbreaker/internal/redistest"
+	"github.com/sqsbreaker/sqsbreaker/internal/redisx"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var quiet = slog.New(slog.DiscardHandler)
+
+func conn(client redis.UniversalClient, prefix string) *redisx.Conn {
+	if client == nil {
+		return nil
+	}
+	return &redisx.Conn{Client: client, Prefix: prefix, Timeout: 500 * time.Millisecond}
+}
 
 // A load is a set of callers that each wait again as soon as they have had a turn.
 type load struct {
@@ -87,7 +95,7 @@ func onBothBuckets(t *testing.T, test func(*testing.T, redis.UniversalClient)) {
 
 func TestABurstStartsAtOnceAndTheRestAreSpaced(t *testing.T) {
 	onBothBuckets(t, func(t *testing.T, client redis.UniversalClient) {
-		limiter := ratelimit.New(client, "p", "n", 4, 3, quiet)
+		limiter := ratelimit.New(conn(client, "p"), "n", 4, 3, quiet)
 		for range 2 {
 			start := time.Now()
 			var got []int64
@@ -109,7 +117,7 @@ func TestSlowAndFastRatesHold(t *testing.T) {
 	for _, perSecond := range []float64{1.0 / 90, 0.7, 33, 5000} {
 		t.Run(fmt.Sprint(perSecond), func(t *testing.T) {
 			onBothBuckets(t, func(t *testing.T, client redis.UniversalClient) {
-				callers := press(t, 20, ratelimit.New(client, "p", "n", perSecond, 1, quiet))
+				callers := press(t, 20, ratelimit.New(conn(client, "p"), "n", perSecond, 1, quiet))
 				near(t, "turns", callers.during(time.Duration(50.5/perSecond*float64(time.Second))), 50, 0)
 			})
 		})
@@ -120,11 +128,11 @@ func TestExtremeLimitsDoNotOverflow(t *testing.T) {
 	onBothBuckets(t, func(t *testing.T, client redis.UniversalClient) {
 		var log bytes.Buffer
 		logger := slog.New(slog.NewTextHandler(&log, nil))
-		slow := press(t, 2, ratelimit.New(client, "p", "slow", 1e-30, 1, logger))
+		slow := press(t, 2, ratelimit.New(conn(client, "p"), "slow", 1e-30, 1, logger))
 		if slow.during(time.Minute); slow.count() != 1 {
 			t.Errorf("a tiny rate gave %d turns, want only its burst", slow.count())
 		}
-		fast, start := ratelimit.New(client, "p", "fast", 1e30, math.MaxInt, logger), time.Now()
+		fast, start := ratelimit.New(conn(client, "p"), "fast", 1e30, math.MaxInt, logger), time.Now()
 		for range 10 {
 			_ = fast.Wait(t.Context())
 		}
@@ -140,7 +148,7 @@ func TestProcessesShareOneQuotaAndNoneStarves(t *testing.T) {
 			server := redistest.Bubble(t)
 			var fleet []*load
 			for range 4 {
-				fleet = append(fleet, press(t, 10, ratelimit.New(server.Client(), "p", "n", perSecond, 1, quiet)))
+				fleet = append(fleet, press(t, 10, ratelimit.New(conn(server.Client(), "p"), "n", perSecond, 1, quiet)))
 			}
 			time.Sleep(time.Duration(400/perSecond) * time.Second)
 			total := 0
@@ -158,11 +166,11 @@ func TestProcessesShareOneQuotaAndNoneStarves(t *testing.T) {
 func TestCancelledWaitsCostTheFleetAboutASecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := redistest.Bubble(t)
-		leaving := press(t, 1000, ratelimit.New(server.Client(), "p", "n", 5, 1, quiet))
+		leaving := press(t, 1000, ratelimit.New(conn(server.Client(), "p"), "n", 5, 1, quiet))
 		leaving.during(3 * time.Second)
 		start := time.Now()
 		leaving.stop()
-		if err := ratelimit.New(server.Client(), "p", "n", 5, 1, quiet).Wait(t.Context()); err != nil {
+		if err := ratelimit.New(conn(server.Client(), "p"), "n", 5, 1, quiet).Wait(t.Context()); err != nil {
 			t.Fatal(err)
 		}
 		if waited := time.Since(start); waited > 1200*time.Millisecond {
@@ -173,7 +181,7 @@ func TestCancelledWaitsCostTheFleetAboutASecond(t *testing.T) {
 
 func TestWaitEndsWithItsContext(t *testing.T) {
 	onBothBuckets(t, func(t *testing.T, client redis.UniversalClient) {
-		limiter := ratelimit.New(client, "p", "n", 0.01, 1, quiet)
+		limiter := ratelimit.New(conn(client, "p"), "n", 0.01, 1, quiet)
 		_ = limiter.Wait(t.Context())
 		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
 		defer cancel()
@@ -188,8 +196,8 @@ func TestEachProcessKeepsItsShareWhileRedisIsAway(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := redistest.Bubble(t)
 		var log bytes.Buffer
-		busy := press(t, 3, ratelimit.New(server.Client(), "p", "n", 20, 1, slog.New(slog.NewTextHandler(&log, nil))))
-		light := press(t, 1, ratelimit.New(server.Client(), "p", "n", 20, 1, quiet))
+		busy := press(t, 3, ratelimit.New(conn(server.Client(), "p"), "n", 20, 1, slog.New(slog.NewTextHandler(&log, nil))))
+		light := press(t, 1, ratelimit.New(conn(server.Client(), "p"), "n", 20, 1, quiet))
 		time.Sleep(15 * time.Second)
 
 		server.SetDown(true)
@@ -221,7 +229,7 @@ func TestAHungRedisCostsAFewTimeouts(t *testing.T) {
 			},
 		})
 		defer client.Close()
-		callers := press(t, 10, ratelimit.New(client, "p", "n", 100, 1, quiet))
+		callers := press(t, 10, ratelimit.New(conn(client, "p"), "n", 100, 1, quiet))
 		near(t, "turns, at the whole limit for want of a share", callers.during(time.Minute), 6000, 0.07)
 		if dials.Load() > 10 {
 			t.Errorf("tried Redis %d times in a minute", dials.Load())
@@ -232,7 +240,7 @@ func TestAHungRedisCostsAFewTimeouts(t *testing.T) {
 func TestTheKeyIsEscapedAndExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client, ctx := redistest.Bubble(t).Client(), t.Context()
-		_ = ratelimit.New(client, "shop", "orders/A::B {*}\n", 1, 1, quiet).Wait(ctx)
+		_ = ratelimit.New(conn(client, "shop"), "orders/A::B {*}\n", 1, 1, quiet).Wait(ctx)
 		const key = "shop:rate:orders%2FA%3A%3AB+%7B%2A%7D%0A"
 		want := fmt.Sprintf("map[at:%d taken:1 tokens:0.000000000000 v:1]", time.Now().UnixMicro())
 		if got := fmt.Sprint(client.HGetAll(ctx, key).Val()); got != want {
@@ -249,7 +257,7 @@ func TestANewerFormatIsLeftAlone(t *testing.T) {
 	client, ctx := redistest.Mini(t), t.Context()
 	client.HSet(ctx, "p:rate:n", "v", "2")
 	var log bytes.Buffer
-	if err := ratelimit.New(client, "p", "n", 1, 1, slog.New(slog.NewTextHandler(&log, nil))).Wait(ctx); err != nil {
+	if err := ratelimit.New(conn(client, "p"), "n", 1, 1, slog.New(slog.NewTextHandler(&log, nil))).Wait(ctx); err != nil {
 		t.Fatal(err)
 	}
 	if hash := client.HGetAll(ctx, "p:rate:n").Val(); len(hash) != 1 || !strings.Contains(log.String(), "newer format") {
@@ -260,8 +268,8 @@ func TestANewerFormatIsLeftAlone(t *testing.T) {
 func TestARaisedLimitAppliesAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client := redistest.Bubble(t).Client()
-		_ = ratelimit.New(client, "p", "n", 1.0/3600, 1, quiet).Wait(t.Context())
-		near(t, "turns", press(t, 1, ratelimit.New(client, "p", "n", 10, 1, quiet)).during(2050*time.Millisecond), 20, 0)
+		_ = ratelimit.New(conn(client, "p"), "n", 1.0/3600, 1, quiet).Wait(t.Context())
+		near(t, "turns", press(t, 1, ratelimit.New(conn(client, "p"), "n", 10, 1, quiet)).during(2050*time.Millisecond), 20, 0)
 	})
 }
 
@@ -278,7 +286,7 @@ func TestFourClientsStayWithinFivePercentOnARealRedis(t *testing.T) {
 	for range 4 {
 		client := redis.NewClient(&redis.Options{Addr: server.Addr(), Username: "app", Password: "test"})
 		t.Cleanup(func() { client.Close() })
-		fleet = append(fleet, ratelimit.New(client, "p", "n", perSecond, 1, quiet))
+		fleet = append(fleet, ratelimit.New(conn(client, "p"), "n", perSecond, 1, quiet))
 	}
 	callers := press(t, 25, fleet...)
 	redistest.Eventually(t, "enough turns", func() bool { return callers.count() > turns+100 })
@@ -298,7 +306,7 @@ func TestFourClientsStayWithinFivePercentOnARealRedis(t *testing.T) {
 func TestTheQuotaIsSharedOnACluster(t *testing.T) {
 	client := redistest.StartCluster(t).Client()
 	for _, name := range []string{"a", "b", "c", "{d}"} {
-		if err := ratelimit.New(client, "p", name, 1, 1, quiet).Wait(t.Context()); err != nil {
+		if err := ratelimit.New(conn(client, "p"), name, 1, 1, quiet).Wait(t.Context()); err != nil {
 			t.Fatal(err)
 		}
 	}

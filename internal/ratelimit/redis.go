@@ -8,20 +8,19 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/sqsbreaker/sqsbreaker/internal/redisx"
 )
 
-const (
-	callTimeout = 500 * time.Millisecond
-	// idleExpiry is how long a key outlives the refilling of its bucket.
-	idleExpiry = 10 * time.Minute
-)
+// idleExpiry is how long a key outlives the refilling of its bucket.
+const idleExpiry = 10 * time.Minute
 
 //go:embed take.lua
 var takeSource string
 
 // A sharedBucket is the fleet's bucket, in Redis.
 type sharedBucket struct {
-	client redis.UniversalClient
+	conn   *redisx.Conn
 	script *redis.Script
 	key    string
 }
@@ -29,24 +28,11 @@ type sharedBucket struct {
 // take reserves up to want turns, and returns the fleet's running count with them.
 // If go-redis repeats the call, turns are wasted, and the limit still holds.
 func (b *sharedBucket) take(ctx context.Context, r rate, want int, reach time.Duration) (g grant, taken int64, err error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-
-	// go-redis ignores ctx while it reads, so the call may have to be left
-	// behind. The size of the client's pool bounds how many can be.
-	done := make(chan *redis.Cmd, 1)
-	go func() {
-		done <- b.script.Run(ctx, b.client, []string{b.key},
+	reply, err := redisx.Call(ctx, b.conn.Timeout, func(ctx context.Context) ([]int64, error) {
+		return b.script.Run(ctx, b.conn.Client, []string{b.key},
 			strconv.FormatFloat(r.perSecond, 'f', -1, 64), r.burst, want,
-			reach.Microseconds(), horizon.Microseconds(), (r.timeFor(r.burst) + idleExpiry).Milliseconds())
-	}()
-	var reply []int64
-	select {
-	case cmd := <-done:
-		reply, err = cmd.Int64Slice()
-	case <-ctx.Done():
-		err = fmt.Errorf("no answer within %v: %w", callTimeout, ctx.Err())
-	}
+			reach.Microseconds(), horizon.Microseconds(), (r.timeFor(r.burst) + idleExpiry).Milliseconds()).Int64Slice()
+	})
 	if err != nil {
 		return grant{}, 0, err
 	}
