@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"hash/crc32"
 	"slices"
 	"time"
 )
@@ -10,7 +11,14 @@ type batcher struct {
 	byKey    map[string]*batch
 	filling  []*batch // oldest first
 	complete []*batch // waiting for a slot
+
+	// The checksums of the keys that were handed back in one Timeout.
+	turnedAway      map[uint32]int // to their place in line
+	turnedAwayUntil time.Time
 }
+
+// maxTurnedAway bounds that record. Later keys share the last place.
+const maxTurnedAway = 100_000
 
 type batch struct {
 	key      string
@@ -45,7 +53,7 @@ func (q *queue) gather(w *worker, d *delivery) {
 	into := b.byKey[d.key]
 	if into == nil {
 		if len(b.filling) >= w.Batch.MaxKeys {
-			q.requeue(d, b.filling[0].deadline.Sub(q.now))
+			q.requeue(d, b.turnAway(d.key, w.Batch, q.now))
 			return
 		}
 		into = &batch{key: d.key, deadline: q.now.Add(w.Batch.Timeout)}
@@ -65,6 +73,22 @@ func (q *queue) gather(w *worker, d *delivery) {
 			return
 		}
 	}
+}
+
+// turnAway says when there should be room for key. Keys are spread MaxKeys to a
+// Timeout: if all came back at once, a backlog would be copied again in every round.
+func (b *batcher) turnAway(key string, limits *Batch, now time.Time) time.Duration {
+	if !now.Before(b.turnedAwayUntil) {
+		b.turnedAway, b.turnedAwayUntil = map[uint32]int{}, now.Add(limits.Timeout)
+	}
+	sum := crc32.ChecksumIEEE([]byte(key))
+	place, seen := b.turnedAway[sum]
+	if !seen {
+		if place = len(b.turnedAway); place < maxTurnedAway {
+			b.turnedAway[sum] = place
+		}
+	}
+	return b.filling[0].deadline.Sub(now) + time.Duration(place/limits.MaxKeys)*limits.Timeout
 }
 
 func (q *queue) saysComplete(w *worker, b *batch) (complete bool) {

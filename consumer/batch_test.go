@@ -22,10 +22,10 @@ func batchLog(b *consumer.Batch, each consumer.Handler) func() []string {
 	b.Key = func(m *consumer.Message) string { return string(m.Body[:1]) }
 	b.Handler = func(ctx context.Context, messages []*consumer.Message) error {
 		var bodies []string
-		var results consumer.BatchError
+		results := consumer.BatchError{}
 		for _, m := range messages {
 			bodies = append(bodies, string(m.Body))
-			results = append(results, each(ctx, m))
+			results[m] = each(ctx, m)
 		}
 		mu.Lock()
 		defer mu.Unlock()
@@ -115,8 +115,8 @@ func TestABatchThatFailsAsAWholeKeepsEveryMessage(t *testing.T) {
 	for name, result := range map[string]func() error{
 		"an error":            func() error { return errDown },
 		"a panic":             func() error { panic("oops") },
-		"too few results":     func() error { return consumer.BatchError{nil} },
-		"results and another": func() error { return fmt.Errorf("%w: %w", consumer.BatchError{nil, nil, nil}, errDown) },
+		"a stray result":      func() error { return consumer.BatchError{{}: errDown} },
+		"results and another": func() error { return fmt.Errorf("%w: %w", consumer.BatchError{}, errDown) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, standardQueue, func(w *world) {
@@ -217,5 +217,31 @@ func TestAProcessThatMissedTheTripStillProbesWithOneMessage(t *testing.T) {
 		w.sendEach("a1", "a2", "a3", "a4")
 		w.pass(2 * time.Second)
 		sameList(w, "batches", batches(), "a1", "a2 a3 a4")
+	})
+}
+
+func TestResultsFollowTheirMessagesThroughSortingAndWrapping(t *testing.T) {
+	inWorld(t, standardQueue, func(w *world) {
+		w.sendEach("a", "b", "c")
+		w.start(consumer.Worker{Batch: &consumer.Batch{Size: 3, Handler: func(_ context.Context, messages []*consumer.Message) error {
+			slices.Reverse(messages)
+			return consumer.Permanent(consumer.BatchError{messages[0]: errDown})
+		}}})
+		w.pass(time.Second)
+		sameList(w, "dead letters", w.deadBodies(), "c")
+		equal(w, "messages left", w.queue.Depth().Total(), 0)
+	})
+}
+
+func TestABacklogOfManyKeysIsNotCopiedInEveryRound(t *testing.T) {
+	inWorld(t, standardQueue, func(w *world) {
+		b := &consumer.Batch{MaxKeys: 20}
+		batchLog(b, w.returns(nil))
+		b.Key = func(m *consumer.Message) string { return m.ID }
+		w.sendMany("", 400)
+		w.start(consumer.Worker{Batch: b})
+		w.pass(time.Minute)
+		w.expectAllDoneOnce(400)
+		between(w, "copies", len(w.eventsOf(consumer.EventRequeued)), 380, 1200)
 	})
 }

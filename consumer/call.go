@@ -101,9 +101,16 @@ type entryError struct{ error }
 
 func (e entryError) Unwrap() error { return e.error }
 
-func isEntryError(err error) bool {
-	_, ok := errors.AsType[entryError](err)
-	return ok
+// refusesMessage reports whether SQS will never take this entry.
+func refusesMessage(err error) bool {
+	_, ofEntry := errors.AsType[entryError](err)
+	return ofEntry && !sqsx.IsTransient(err)
+}
+
+// mayPass is wider than the SDK's idea of a passing error: bad credentials, a
+// disabled key or a failed DNS lookup say nothing about the message either.
+func mayPass(err error) bool {
+	return !refusesMessage(err) && !sqsx.IsDenied(err) && !sqsx.IsMissing(err)
 }
 
 // advise adds what to change to an error that will not pass by itself.

@@ -68,7 +68,10 @@ func (q *queue) startJob(w *worker, deliveries []*delivery, tries *line) *job {
 func (q *queue) admit(ctx context.Context, j *job) (*breaker.Ticket, error) {
 	w := j.worker
 	if w.limiter != nil {
-		if err := w.limiter.Wait(q.intake); err != nil {
+		w.throttled.Add(int64(len(j.deliveries)))
+		err := w.limiter.Wait(q.intake)
+		w.throttled.Add(-int64(len(j.deliveries)))
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -85,14 +85,20 @@ func (d *directive) Unwrap() error { return d.err }
 
 func (d *directive) Is(target error) bool { return d.blameless && target == errBlameless }
 
-// A BatchError gives each message of a batch its own result, by position: nil, or
-// whatever a [Handler] could return. Its length must be that of the batch.
-type BatchError []error
+// A BatchError gives the messages of a batch their own results: whatever a
+// [Handler] could return. A message that is not in it succeeded. Its keys must be
+// the pointers that the handler was given.
+type BatchError map[*Message]error
 
 func (e BatchError) Error() string {
-	failed := slices.DeleteFunc(slices.Clone(e), func(err error) bool { return err == nil })
-	if len(failed) == 0 {
-		return fmt.Sprintf("0 of %d messages failed", len(e))
+	var texts []string
+	for _, err := range e {
+		if err != nil {
+			texts = append(texts, err.Error())
+		}
 	}
-	return fmt.Sprintf("%d of %d messages failed, the first with: %v", len(failed), len(e), failed[0])
+	if len(texts) == 0 {
+		return "no message of the batch failed"
+	}
+	return fmt.Sprintf("%d of the batch's messages failed, one with: %s", len(texts), slices.Min(texts))
 }

@@ -80,8 +80,8 @@ type Event struct {
 	// Messages is how many messages the call received or carried.
 	Messages int
 
-	// Running counts messages in handlers, Waiting those that wait for a slot, a
-	// batch or their turn in a group, and Held those that wait for a breaker.
+	// Running counts messages in handlers, Waiting those that wait for a slot, the
+	// rate limit, a batch or their turn in a group, and Held those that wait for a breaker.
 	Running, Waiting, Held int
 
 	// Breaker is the breaker's name.

@@ -107,10 +107,10 @@ func ExampleBatch() {
 			},
 			Handler: func(_ context.Context, messages []*consumer.Message) error {
 				fmt.Println("a batch of", len(messages))
-				results := make(consumer.BatchError, len(messages))
-				for i, m := range messages {
+				results := consumer.BatchError{}
+				for _, m := range messages {
 					if strings.HasSuffix(string(m.Body), ":0") {
-						results[i] = consumer.Permanent(errors.New("nothing to pay"))
+						results[m] = consumer.Permanent(errors.New("nothing to pay"))
 					}
 				}
 				return results

@@ -53,7 +53,7 @@ func (q *queue) handle(ctx context.Context, j *job, ticket *breaker.Ticket, verd
 			verdicts[i].cleanUp = a.cleanUp
 		}
 		if ticket != nil {
-			ticket.Done(w.count(attempts, verdicts))
+			w.tellBreaker(ticket, attempts, verdicts)
 		}
 		for i, d := range j.deliveries {
 			q.logRun(d, verdicts[i])
@@ -73,6 +73,13 @@ func (q *queue) handle(ctx context.Context, j *job, ticket *breaker.Ticket, verd
 		w.runBatch(ctx, attempts)
 	} else if !attempts[0].unloaded {
 		w.runOne(ctx, &attempts[0])
+	}
+}
+
+func (w *worker) tellBreaker(ticket *breaker.Ticket, attempts []attempt, verdicts []verdict) {
+	outcome, cause := w.count(attempts, verdicts)
+	if err := catch(func() error { ticket.Done(outcome, cause); return nil }); err != nil {
+		w.queue.log.error("the breaker's Redact panicked", w, "error", err)
 	}
 }
 
@@ -119,13 +126,18 @@ func markTimeout(ctx context.Context, err error) error {
 	return err
 }
 
+// catch turns a panic into an error. That includes one in the methods of the error
+// that call returns, such as a nil pointer's, which would otherwise strike later.
 func catch(call func() error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			err = &PanicError{Value: value, Stack: debug.Stack()}
 		}
 	}()
-	return call()
+	if err = call(); err != nil {
+		_, _ = err.Error(), errors.Is(err, errUnfinished)
+	}
+	return err
 }
 
 // timeoutError adds ErrTimeout to an error. Joining the two would disarm a Discard.

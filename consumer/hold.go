@@ -47,6 +47,9 @@ func (q *queue) requeue(d *delivery, delay time.Duration) bool {
 		d.uncopyable = true
 		return false
 	}
+	if q.setUp.Delay > 0 {
+		delay = max(delay, time.Second) // none at all would mean the queue's own
+	}
 	entry.DelaySeconds = sqsx.Seconds(min(delay, sqsx.MaxDelay))
 	q.settle(d, settlement{step: stepRequeue, copy: &entry})
 	return true
@@ -64,7 +67,7 @@ func (q *queue) requeueFailed(d *delivery, err error) {
 			q.log.warn("requeue is denied, so each stop costs waiting messages a receive, and polling pauses at MaxHeld; "+
 				"allow sqs:SendMessage on this queue (and kms:GenerateDataKey if it uses KMS), or set DisableRequeue", nil, "error", err)
 		}
-	case sqsx.IsTransient(err):
+	case mayPass(err):
 		h.requeuesFail = true
 		q.pauseRequeues(requeuePause)
 		q.log.warn("cannot requeue messages for now, so they are held", nil, "error", err)
@@ -140,7 +143,11 @@ func (q *queue) shed() {
 				continue
 			}
 			delay := requeueDelay(q.now.Sub(l.shutAt))
-			for _, d := range slices.Backward(l.waiting[1:]) { // the first stays, to be the probe
+			spare := l.waiting
+			if l == w.line {
+				spare = spare[1:] // the first stays, to be the probe
+			}
+			for _, d := range slices.Backward(spare) {
 				if q.requeue(d, delay) && !q.pastBound() {
 					return
 				}
@@ -166,10 +173,24 @@ func (q *queue) room() int {
 		fit := float64(q.MaxHeldBytes-fixed.bytes) / 2 / max(q.poller.size, 1)
 		return min(q.MaxHeld-fixed.count, max(int(fit), 1))
 	}
-	if held.count > 0 && (!q.canRequeue() || held.count > q.MaxHeld) {
-		q.reached(q.holding.requeuePausedUntil)
+	q.reached(q.holding.requeuePausedUntil)
+	if held.count+q.stages[pausing].count > 0 && (!q.canRequeue() || held.count > q.MaxHeld) {
 		q.log.error("polling is paused: the hold bound is reached and held messages cannot be requeued, so healthy workers wait too; "+
-			"raise MaxHeld, allow requeue, or give the blocked worker a queue of its own", nil, "held", held.count)
+			"raise MaxHeld, allow requeue, or give the blocked worker a queue of its own", nil, "waiting", q.waiting().count)
+	} else if w := q.swamped(); w != nil {
+		q.log.warn("polling is paused: a busy worker's messages fill the hold bound, so other workers wait too; "+
+			"raise its Concurrency, or give it a queue of its own", w, "waiting", len(w.line.waiting))
 	}
 	return 0
+}
+
+// swamped is a worker that needs more than a second for what it has waiting, if
+// that keeps another from polling.
+func (q *queue) swamped() *worker {
+	for _, w := range q.workers {
+		if pace := w.pace(); len(q.workers) > 1 && w.line.state == flowing && pace > 0 && float64(len(w.line.waiting)) > pace {
+			return w
+		}
+	}
+	return nil
 }

@@ -168,9 +168,9 @@ func (q *queue) renewed(d *delivery, askedAt time.Time, length time.Duration, er
 		if d.stage == running {
 			q.shortenLease(d)
 		}
-	case isEntryError(err) && !sqsx.IsTransient(err) && d.stage == settling && d.settlement.step == stepDelete:
+	case refusesMessage(err) && d.stage == settling && d.settlement.step == stepDelete:
 		l.renewAt = l.expires // a delete whose reply was lost may have worked; its repeat will tell
-	case isEntryError(err) && !sqsx.IsTransient(err):
+	case refusesMessage(err):
 		q.loseLease(d)
 	default:
 		q.log.warn("cannot extend leases; will keep trying", nil, "error", advise(err, "sqs:ChangeMessageVisibility"))

@@ -35,7 +35,8 @@ type Middleware func(Handler) Handler
 // and copies use the original, whatever a handler did to this one.
 type Message struct {
 	// ID is the id that SQS gave the message when it was first sent. It stays
-	// the same through requeues, dead-lettering and redrives.
+	// the same through requeues, dead-lettering and redrives, provided that the
+	// message has room for one more attribute.
 	ID string
 	// Queue is the bare name of the queue that the message came from.
 	Queue string

@@ -20,20 +20,21 @@ type passage struct {
 type passageKey struct{}
 
 // buildChain wraps callHandler, the first middleware outermost.
-func buildChain(middleware []Middleware) Handler {
+func (w *worker) buildChain(middleware []Middleware) Handler {
 	if len(middleware) == 0 {
 		return nil
 	}
-	chain := Handler(callHandler)
+	chain := Handler(w.callHandler)
 	for _, wrap := range slices.Backward(middleware) {
 		chain = wrap(chain)
 	}
 	return chain
 }
 
-func callHandler(ctx context.Context, m *Message) error {
+func (w *worker) callHandler(ctx context.Context, m *Message) error {
 	p, ok := ctx.Value(passageKey{}).(*passage)
 	if !ok {
+		w.queue.log.error(errContextDropped.Error(), w)
 		return errContextDropped
 	}
 	p.said.Store(&errUnfinished)
@@ -118,10 +119,11 @@ func (w *worker) callBatch(ctx context.Context, seats []*Message) []error {
 	if len(messages) == 0 {
 		return results
 	}
-	each := split(catch(func() error { return w.Batch.Handler(ctx, messages) }), len(messages))
+	// The handler gets a slice of its own, which it may sort or filter.
+	each := split(catch(func() error { return w.Batch.Handler(ctx, slices.Clone(messages)) }), messages)
 	for i, m := range seats {
 		if m != nil {
-			results[i], each = markTimeout(ctx, each[0]), each[1:]
+			results[i] = markTimeout(ctx, catch(func() error { return each[m] }))
 		}
 	}
 	return results

@@ -377,3 +377,36 @@ func TestCopiesDoNotMultiplyWhileSendsOrDeletesFail(t *testing.T) {
 		})
 	}
 }
+
+func TestRequeueResumesAfterAnErrorThatWasNotAboutTheMessages(t *testing.T) {
+	inWorld(t, standardQueue, func(w *world) {
+		w.order("orders/charge", breaker.HoldOpen)
+		w.failing(fakesqs.Fault{Code: "KMS.DisabledException", Status: 400}, "SendMessageBatch")
+		w.sendMany("charge", 200)
+		w.send("email", "healthy")
+		config := w.config(w.charge(), w.email())
+		config.Queues[0].MaxHeld = 20
+		w.startWith(config)
+		w.pass(3 * time.Second)
+		w.sqs.SetFault(nil)
+		w.pass(15 * time.Second)
+		sameList(w, "runs", w.ranBodies(), "healthy")
+	})
+}
+
+func TestMoreOpenTenantsThanTheBoundDoNotStopTheRest(t *testing.T) {
+	inWorld(t, standardQueue, func(w *world) {
+		w.sendMany("", 80)
+		w.send("", "healthy")
+		config := w.config(consumer.Worker{Handler: w.record(func(_ context.Context, m *consumer.Message) error {
+			if tenant := string(m.Body); tenant != "healthy" {
+				return &breaker.OpenError{Name: tenant, RetryAfter: time.Hour}
+			}
+			return nil
+		})})
+		config.Queues[0].MaxHeld = 20
+		w.startWith(config)
+		w.pass(2 * time.Second)
+		equal(w, "runs of the healthy message", len(w.runsOf("healthy")), 1)
+	})
+}

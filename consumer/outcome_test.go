@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
 	"strings"
 	"testing"
@@ -37,6 +38,7 @@ func TestWhatAHandlerReturnsDecidesTheMessageAndTheBreaker(t *testing.T) {
 		"a timeout":           {outlasting(context.DeadlineExceeded), consumer.OutcomeFailed, 1, 0, breaker.Open},
 		"a panic":             {func(context.Context, *consumer.Message) error { panic("oops") }, consumer.OutcomeFailed, 1, 0, breaker.Open},
 		"Goexit":              {func(context.Context, *consumer.Message) error { runtime.Goexit(); return nil }, consumer.OutcomeFailed, 1, 0, breaker.Open},
+		"a nil pointer":       {returning((*os.PathError)(nil)), consumer.OutcomeFailed, 1, 0, breaker.Open},
 		"RetryAfter":          {returning(consumer.RetryAfter(time.Minute, nil)), consumer.OutcomeFailed, 1, 0, breaker.Open},
 		"Snooze":              {returning(consumer.Snooze(time.Minute)), consumer.OutcomeSnoozed, 1, 0, breaker.Closed},
 		"Permanent":           {returning(consumer.Permanent(nil)), consumer.OutcomePermanent, 0, 1, breaker.Closed},

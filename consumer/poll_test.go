@@ -2,6 +2,7 @@ package consumer_test
 
 import (
 	"context"
+	"net/http"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -113,6 +114,7 @@ func TestADeleteThatFailsIsRepeatedUnderItsLease(t *testing.T) {
 	for name, fault := range map[string]fakesqs.Fault{
 		"one entry":  {FailEntries: []int{0}},
 		"whole call": {Code: "RequestThrottled"},
+		"bad token":  {Code: "InvalidClientTokenId", Status: 403},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, standardQueue, func(w *world) {
@@ -147,5 +149,34 @@ func TestADamagedMessageDoesNotCostTheRestOfItsReceive(t *testing.T) {
 		sameList(w, "runs", w.ranBodies(), "whole")
 		w.pass(2 * time.Second)
 		w.expectAllDoneOnce(2)
+	})
+}
+
+type roundTripper struct{ sqs.HTTPClient }
+
+func (r roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return r.Do(request) }
+
+func TestAShortTimeoutOnTheUsersClientAbandonsNoPoll(t *testing.T) {
+	inWorld(t, standardQueue, func(w *world) {
+		config := w.config(consumer.Worker{Handler: w.returns(nil)})
+		config.SQS = w.sqs.Client(func(o *sqs.Options) {
+			o.HTTPClient = &http.Client{Transport: roundTripper{o.HTTPClient}, Timeout: time.Second}
+		})
+		w.startWith(config)
+		w.pass(3 * time.Second)
+		w.send("", "a")
+		w.pass(time.Minute)
+		equal(w, "receives", w.allRuns()[0].ReceiveCount, 1)
+	})
+}
+
+func TestMessagesThatWaitForTheRateLimitAreNotReportedAsRunning(t *testing.T) {
+	inWorld(t, standardQueue, func(w *world) {
+		w.sendMany("", 5)
+		w.start(consumer.Worker{Handler: w.returns(nil), RateLimit: &consumer.RateLimit{PerSecond: 0.01}})
+		w.pass(10 * time.Second)
+		loads := w.eventsOf(consumer.EventLoad)
+		last := loads[len(loads)-1]
+		sameList(w, "running and waiting", []int{last.Running, last.Waiting}, 0, 4)
 	})
 }

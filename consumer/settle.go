@@ -73,6 +73,9 @@ func (q *queue) act(d *delivery, v verdict) {
 		q.deadLetter(d, v.err)
 	case v.outcome == OutcomeFailed && q.outOfAttempts(d):
 		q.deadLetter(d, fmt.Errorf("failed %d times: %w", d.origin.Attempts, v.err))
+	case v.outcome == OutcomeSnoozed && q.pastRedrivePolicy(d) && len(d.tail()) > 0:
+		// Snoozing in place spends no receive, so SQS cannot apply the policy itself.
+		q.deadLetter(d, fmt.Errorf("not done after %d runs: %w", d.origin.Attempts, v.err))
 	case v.delay >= 0:
 		q.retry(d, v.delay)
 	default:
@@ -176,7 +179,7 @@ func (q *queue) send(d *delivery) {
 func (q *queue) tryAgain(d *delivery, err error, tries int) bool {
 	s := &d.settlement
 	s.failures++
-	if s.failures >= tries || !sqsx.IsTransient(err) {
+	if s.failures >= tries || !mayPass(err) {
 		return false
 	}
 	s.retryAt = q.now.Add(sqsBackoff(s.failures))
@@ -192,7 +195,7 @@ func (q *queue) deleted(d *delivery, err error) {
 	}
 	if sqsx.IsDenied(err) {
 		q.pauseRequeues(deniedRequeuePause)
-	} else if d.lease.lost || !sqsx.IsTransient(err) {
+	} else if d.lease.lost || !mayPass(err) {
 		q.pauseRequeues(requeuePause)
 	}
 	if q.tryAgain(d, err, settleTries) {

@@ -100,3 +100,15 @@ func TestAStopThatCannotDeleteSaysSo(t *testing.T) {
 		}
 	})
 }
+
+func TestAStopDoesNotPutMessagesThroughTheQueuesDelayAgain(t *testing.T) {
+	inWorld(t, fakesqs.QueueConfig{Name: "orders", Delay: time.Minute}, func(w *world) {
+		w.order("orders/charge", breaker.HoldOpen)
+		w.send("charge", "a")
+		p := w.start(w.charge(), w.email())
+		w.pass(2 * time.Minute)
+		w.mustStop(p)
+		w.pass(time.Second)
+		equal(w, "depth", w.queue.Depth(), fakesqs.Depth{Visible: 1})
+	})
+}

@@ -1,10 +1,9 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/sqsbreaker/sqsbreaker/breaker"
@@ -107,19 +106,48 @@ func (w *worker) countOne(v verdict) breaker.Outcome {
 	return breaker.Ignored
 }
 
-// split gives each of a batch's n messages its share of the handler's error.
-func split(err error, n int) []error {
-	// A BatchError that was joined with another error does not speak for that one.
-	for inner := err; inner != nil; inner = errors.Unwrap(inner) {
-		each, ok := inner.(BatchError) //nolint:errorlint // errors.As would look inside joins
-		if !ok {
-			continue
+// split gives each message of a batch its share of the handler's error.
+func split(err error, messages []*Message) BatchError {
+	shares := make(BatchError, len(messages))
+	each, wrapper := findBatchError(err)
+	if each == nil {
+		for _, m := range messages {
+			shares[m] = err
 		}
-		if len(each) == n {
-			return each
-		}
-		err = fmt.Errorf("the BatchError has %d results for %d messages", len(each), n)
-		break
+		return shares
 	}
-	return slices.Repeat([]error{err}, n)
+	for _, m := range messages {
+		shares[m] = nil
+	}
+	for m, own := range each {
+		if _, known := shares[m]; !known {
+			return split(errStrayResult, messages)
+		}
+		if own != nil && wrapper != nil {
+			wrapped := *wrapper
+			wrapped.err = own
+			own = &wrapped
+		}
+		shares[m] = own
+	}
+	return shares
+}
+
+var errStrayResult = errors.New("a key of the BatchError is not one of the batch's messages")
+
+// findBatchError returns the BatchError in err and the outermost directive around
+// it. One that was joined with another error does not speak for that one.
+func findBatchError(err error) (each BatchError, wrapper *directive) {
+	for ; err != nil; err = errors.Unwrap(err) {
+		switch err := err.(type) { //nolint:errorlint // errors.As would look inside joins
+		case *directive:
+			wrapper = cmp.Or(wrapper, err)
+		case BatchError:
+			if err == nil {
+				return BatchError{}, wrapper
+			}
+			return err, wrapper
+		}
+	}
+	return nil, nil
 }

@@ -3,6 +3,7 @@ package consumer
 import (
 	"cmp"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/sqsbreaker/sqsbreaker/internal/ratelimit"
@@ -18,6 +19,7 @@ type worker struct {
 	limiter     *ratelimit.Limiter
 	deadLetters *outbox
 	startsOpen  bool
+	throttled   atomic.Int64 // messages that have a slot, and wait for the rate limit
 
 	line     *line   // for its own breaker and its slots
 	detours  []*line // for breakers that its handler called
@@ -38,7 +40,8 @@ func (q *queue) addWorker(config Worker, shared []Middleware) *worker {
 		batch.MaxKeys = cmp.Or(batch.MaxKeys, defaultBatchKeys)
 		config.Batch = &batch
 	}
-	w := &worker{Worker: config, queue: q, chain: buildChain(slices.Concat(shared, config.Middleware))}
+	w := &worker{Worker: config, queue: q}
+	w.chain = w.buildChain(slices.Concat(shared, config.Middleware))
 	w.line = &line{worker: w}
 	w.batcher.byKey = map[string]*batch{}
 	q.workers = append(q.workers, w)

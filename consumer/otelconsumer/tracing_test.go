@@ -150,8 +150,8 @@ func TestEachMessageOfABatchHasItsOwnSpan(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.send("charge", "a")
 		r.send("charge", "b")
-		r.run(consumer.Config{}, consumer.Worker{Batch: &consumer.Batch{Size: 2, Handler: func(context.Context, []*consumer.Message) error {
-			return consumer.BatchError{nil, context.Canceled}
+		r.run(consumer.Config{}, consumer.Worker{Batch: &consumer.Batch{Size: 2, Handler: func(_ context.Context, batch []*consumer.Message) error {
+			return consumer.BatchError{batch[1]: context.Canceled}
 		}}})
 		if spans := r.spans.Ended(); len(spans) != 2 || spans[0].Status().Code == spans[1].Status().Code {
 			t.Errorf("got %d spans, want a good one and a bad one", len(spans))

@@ -54,8 +54,18 @@ func (h handler) filters(m *consumer.Message) (dropped bool) {
 	return dropped
 }
 
-func (h handler) handle(ctx context.Context, messages ...*consumer.Message) consumer.BatchError {
-	results := slices.Repeat(consumer.BatchError{errDead}, len(messages))
+func (h handler) handleBatch(ctx context.Context, batch []*consumer.Message) error {
+	results := consumer.BatchError{}
+	for i, err := range h.handle(ctx, batch...) {
+		if err != nil {
+			results[batch[i]] = err
+		}
+	}
+	return results
+}
+
+func (h handler) handle(ctx context.Context, messages ...*consumer.Message) []error {
+	results := slices.Repeat([]error{errDead}, len(messages))
 	j, work, deaf := h.begin(messages)
 	if j == nil {
 		return results

@@ -138,7 +138,7 @@ func (p *process) workerConfig(plan *worker, shared consumer.Config) consumer.Wo
 		Size: plan.batchSize, MaxKeys: plan.batchKeys, Timeout: batchTimeout,
 		Key:      func(m *consumer.Message) string { return m.Attributes["key"].Value },
 		Complete: func(batch []*consumer.Message) bool { return batch[len(batch)-1].Attributes["key"].Value == "z" },
-		Handler:  func(ctx context.Context, batch []*consumer.Message) error { return h.handle(ctx, batch...) },
+		Handler:  h.handleBatch,
 	}
 	return config
 }

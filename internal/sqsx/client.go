@@ -19,9 +19,16 @@ const idleConnections = 512
 func Tune(c *sqs.Client) (tuned *sqs.Client, closeIdle func()) {
 	options := c.Options()
 	closeIdle = func() {}
-	// Any other HTTP client is the user's own choice, and is kept.
-	if stock, ok := options.HTTPClient.(*awshttp.BuildableClient); ok {
-		transport := stock.GetTransport()
+	// Each call has a deadline of its own. A shorter one on the client would abandon
+	// long polls, which SQS goes on serving.
+	switch client := options.HTTPClient.(type) {
+	case *http.Client:
+		patient := *client
+		patient.Timeout = 0
+		options.HTTPClient = &patient
+	case *awshttp.BuildableClient:
+		transport := client.GetTransport()
+		transport.ResponseHeaderTimeout = 0
 		transport.MaxIdleConns = max(transport.MaxIdleConns, idleConnections)
 		transport.MaxIdleConnsPerHost = max(transport.MaxIdleConnsPerHost, idleConnections)
 		closeIdle = transport.CloseIdleConnections

@@ -70,6 +70,7 @@ type Queue struct {
 	URL                        string
 	Visibility                 time.Duration
 	Retention                  time.Duration
+	Delay                      time.Duration
 	ContentDeduplication       bool
 	MaxReceiveCount            int // zero without a redrive policy
 	DeadLetter                 Ref // likewise
@@ -99,6 +100,7 @@ func Describe(ctx context.Context, client *sqs.Client, ref Ref) (Queue, error) {
 		URL:                  queueURL,
 		Visibility:           time.Duration(number("VisibilityTimeout")) * time.Second,
 		Retention:            time.Duration(number("MessageRetentionPeriod")) * time.Second,
+		Delay:                time.Duration(number("DelaySeconds")) * time.Second,
 		ContentDeduplication: out.Attributes["ContentBasedDeduplication"] == "true",
 		Visible:              number("ApproximateNumberOfMessages"),
 		InFlight:             number("ApproximateNumberOfMessagesNotVisible"),
