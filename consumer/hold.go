@@ -1,7 +1,6 @@
 package consumer
 
 import (
-	"slices"
 	"time"
 
 	"github.com/sqsbreaker/sqsbreaker/internal/sqsx"
@@ -134,25 +133,25 @@ func (q *queue) pastBound() bool {
 
 // shed requeues the newest held messages while more wait than the bound allows.
 func (q *queue) shed() {
-	if !q.pastBound() || !q.canRequeue() {
-		return
-	}
-	for _, w := range q.workers {
-		for l := range w.lines {
-			if l.state == flowing || len(l.waiting) == 0 {
-				continue
-			}
-			delay := requeueDelay(q.now.Sub(l.shutAt))
-			spare := l.waiting
-			if l == w.line {
-				spare = spare[1:] // the first stays, to be the probe
-			}
-			for _, d := range slices.Backward(spare) {
-				if q.requeue(d, delay) && !q.pastBound() {
-					return
-				}
+	for _, kept := range []int{1, 0} { // if there is room, each line keeps one to be its probe
+		if !q.pastBound() || !q.canRequeue() {
+			return
+		}
+		for _, w := range q.workers {
+			for l := range w.lines {
+				q.shedFrom(l, kept)
 			}
 		}
+	}
+}
+
+func (q *queue) shedFrom(l *line, kept int) {
+	if l.state == flowing {
+		return
+	}
+	delay := requeueDelay(q.now.Sub(l.shutAt))
+	for i := len(l.waiting) - 1; i >= kept && q.pastBound(); i-- {
+		q.requeue(l.waiting[i], delay)
 	}
 }
 

@@ -20,6 +20,8 @@ const (
 	// pollSlack is how long after its wait a poll counts as hung. Nothing else
 	// ends one: SQS would go on serving it, and hide what it found.
 	pollSlack = 10 * time.Second
+	// pollReply is how long after its wait a poll is normally back.
+	pollReply = 500 * time.Millisecond
 	// failuresUntilUnready lets a passing error go by without a change of health.
 	failuresUntilUnready = 3
 )
@@ -111,7 +113,12 @@ func (q *queue) receive(p *poll) ([]*delivery, error) {
 		return len(messages), err
 	})
 
-	granted := newLease(p.startedAt, time.Now(), q.leaseTime)
+	grantedAt := time.Now()
+	if grantedAt.Sub(p.startedAt) > q.PollWait+pollReply {
+		// The reply lay unread, as in a paused process, and may be as old as the poll.
+		grantedAt = p.startedAt
+	}
+	granted := newLease(p.startedAt, grantedAt, q.leaseTime)
 	deliveries := make([]*delivery, len(messages))
 	for i, raw := range messages {
 		deliveries[i] = q.route(raw)

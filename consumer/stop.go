@@ -17,10 +17,11 @@ const (
 
 // stopping is the state of a queue's stop.
 type stopping struct {
-	deadline  time.Time // when handlers are cancelled; zero until the stop begins
-	cancelled bool
-	cutShort  int // messages whose handlers were cancelled
-	unsettled int // messages that could not be deleted or released
+	deadline    time.Time // when handlers are cancelled; zero until the stop begins
+	pollsOverAt time.Time // when the polls of all that stop with this process have ended
+	cancelled   bool
+	cutShort    int // messages whose handlers were cancelled
+	unsettled   int // messages that could not be deleted or released
 }
 
 func (s *stopping) begun() bool { return !s.deadline.IsZero() }
@@ -30,6 +31,7 @@ func (q *queue) drain() {
 	s := &q.stop
 	if !s.begun() {
 		s.deadline = q.now.Add(q.drainTimeout)
+		s.pollsOverAt = q.now.Add(q.PollWait + pollReply)
 		q.holding.requeuePausedUntil = time.Time{} // it is now or never
 	}
 	if !s.cancelled && q.reached(s.deadline) {
@@ -52,9 +54,16 @@ func (q *queue) handBackAll() {
 	if len(q.deliveries) == q.stages[running].count+q.stages[settling].count {
 		return
 	}
+	// When a fleet stops together, each process's last poll would take what another
+	// had just released, and spend one more receive. Only a copy can afford that.
+	mayRelease := q.setUp.MaxReceiveCount == 0 || q.reached(q.stop.pollsOverAt)
 	for _, d := range slices.Clone(q.deliveries) {
-		if d.stage.waits() {
+		switch {
+		case !d.stage.waits():
+		case mayRelease:
 			q.handBack(d)
+		default:
+			q.requeue(d, 0)
 		}
 	}
 }

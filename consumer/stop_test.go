@@ -3,6 +3,7 @@ package consumer_test
 import (
 	"context"
 	"errors"
+	"sync"
 	"testing"
 	"time"
 
@@ -110,5 +111,25 @@ func TestAStopDoesNotPutMessagesThroughTheQueuesDelayAgain(t *testing.T) {
 		w.mustStop(p)
 		w.pass(time.Second)
 		equal(w, "depth", w.queue.Depth(), fakesqs.Depth{Visible: 1})
+	})
+}
+
+func TestAFleetThatStopsTogetherCostsAMessageOneReceive(t *testing.T) {
+	inWorld(t, fifoQueue, func(w *world) {
+		var fleet []process
+		for range 5 {
+			fleet = append(fleet, w.start(consumer.Worker{Handler: w.takes(time.Second)}))
+		}
+		w.sendRun("a", "b", "c")
+		w.pass(500 * time.Millisecond)
+		var stops sync.WaitGroup
+		for _, p := range fleet {
+			stops.Go(func() { _ = p.stop() })
+		}
+		stops.Wait()
+		equal(w, "depth", w.queue.Depth(), fakesqs.Depth{Visible: 2})
+		for _, m := range w.queue.Messages() {
+			equal(w, "receives", m.ReceiveCount, 1)
+		}
 	})
 }
