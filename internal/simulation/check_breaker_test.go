@@ -3,6 +3,7 @@ package simulation_test
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/sqsbreaker/sqsbreaker/breaker"
 )
@@ -168,6 +169,17 @@ func (w *world) checkAlone(p *process, c *circuit, away span) {
 	}
 }
 
+// degradedFor is how long a process may take to see Redis return. A rate limiter
+// rests for up to ten seconds between tries.
+func (w *world) degradedFor() time.Duration {
+	for _, q := range w.queues {
+		if slices.ContainsFunc(q.workers, func(each *worker) bool { return each.rateLimited }) {
+			return 13 * second
+		}
+	}
+	return 3 * second
+}
+
 // watchHealth sees that a process says when it does without Redis, and only then.
 func (w *world) watchHealth() {
 	now := w.now()
@@ -180,7 +192,7 @@ func (w *world) watchHealth() {
 			w.violate(p10, nil, "at %s %v is stuck: %v", stamp(now), p, health.Problems)
 		case !health.Degraded && now > p.awaySince+second:
 			w.violate(p9, nil, "at %s %v does not say that it is degraded", stamp(now), p)
-		case health.Degraded && p.reachesRedis(span{now - 3*second, now}):
+		case health.Degraded && p.reachesRedis(span{now - w.degradedFor(), now}):
 			w.violate(p9, nil, "at %s %v says that it is degraded, although Redis works", stamp(now), p)
 		}
 	}

@@ -141,7 +141,7 @@ func (w *world) checkDeadLetter(d *delivery) {
 	if m.worker.maxAttempts > 0 {
 		allowed = m.worker.maxAttempts
 	}
-	if !d.ran(consumer.OutcomeFailed) || attempts < allowed {
+	if !d.ran(consumer.OutcomeFailed, consumer.OutcomeSnoozed) || attempts < allowed {
 		w.violate(p4, m, "%v was dead-lettered after %d of its %d attempts", d, attempts, allowed)
 	}
 }

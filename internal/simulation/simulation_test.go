@@ -22,6 +22,7 @@ var (
 
 func TestMain(m *testing.M) {
 	debug.SetGCPercent(800) // the heap is tiny, and each script call makes a new Lua state
+	_ = os.Setenv("GODEBUG", os.Getenv("GODEBUG")+",tracebacklabels=1")
 	goleak.VerifyTestMain(m)
 }
 

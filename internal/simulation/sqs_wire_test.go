@@ -22,8 +22,9 @@ import (
 // faults, and enters in the ledger what SQS did and what the process heard.
 type sqsWire struct{ *process }
 
-// maxDuplications keeps twins of copies of twins from multiplying without end.
-const maxDuplications = 5
+// maxDuplications caps the faults that make twins unseen. Each twin is requeued in
+// turn, so without a cap they would multiply, and no consumer could know.
+const maxDuplications = 8
 
 var errReset = &net.OpError{Op: "read", Net: "memory", Err: syscall.ECONNRESET}
 
@@ -79,10 +80,10 @@ func (wire sqsWire) Do(r *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	// As over a network, the request goes on when its caller gives up.
-	replies, header := make(chan *http.Response, 1), r.Header.Clone()
+	replies, header := make(chan *httptest.ResponseRecorder, 1), r.Header.Clone()
 	w.tasks.Go(func() { c.travel(header, body, replies) })
 
-	var reply *http.Response
+	var reply *httptest.ResponseRecorder
 	select {
 	case reply = <-replies:
 	case <-wire.dead:
@@ -100,7 +101,7 @@ func (wire sqsWire) Do(r *http.Request) (*http.Response, error) {
 		return nil, errReset
 	}
 	c.heard()
-	return reply, nil
+	return &http.Response{StatusCode: reply.Code, Header: reply.Header(), ContentLength: int64(reply.Body.Len()), Body: io.NopCloser(reply.Body)}, nil
 }
 
 func (wire sqsWire) begin(r *http.Request, body []byte) (*sqsCall, error) {
@@ -123,11 +124,12 @@ func (wire sqsWire) begin(r *http.Request, body []byte) (*sqsCall, error) {
 	if !strings.HasPrefix(c.action, "Get") {
 		c.fault = pickFault(w.sqsStorms, p, d, c.action)
 	}
-	switch c.fault {
-	case duplicated:
-		if len(p.faultyCalls) >= maxDuplications {
+	if c.fault == duplicated || c.fault == repeated && c.action == sendAction {
+		if w.duplications++; w.duplications > maxDuplications {
 			c.fault = ""
 		}
+	}
+	switch c.fault {
 	case slowRequest:
 		c.there += d.between(0, oneOf(d, second, 12*second))
 	case slowReply:
@@ -190,7 +192,7 @@ func (c *sqsCall) asked(position int, e sqsEntry) {
 }
 
 // travel takes the request to SQS, and the reply back. A nil reply is a broken connection.
-func (c *sqsCall) travel(header http.Header, body []byte, replies chan<- *http.Response) {
+func (c *sqsCall) travel(header http.Header, body []byte, replies chan<- *httptest.ResponseRecorder) {
 	if c.fault == hung {
 		c.process.world.locked(func() { c.servedAt = c.from })
 		return
@@ -210,7 +212,7 @@ func (c *sqsCall) travel(header http.Header, body []byte, replies chan<- *http.R
 	}
 }
 
-func (c *sqsCall) serve(header http.Header, body []byte) *http.Response {
+func (c *sqsCall) serve(header http.Header, body []byte) *httptest.ResponseRecorder {
 	w := c.process.world
 	if c.fault != "" {
 		key := fmt.Sprintf("%p", c)
@@ -233,20 +235,18 @@ func (c *sqsCall) serve(header http.Header, body []byte) *http.Response {
 	c.servedAt = w.now()
 
 	var reply sqsReply
-	answer := recorder.Body.Bytes()
-	if err := json.Unmarshal(answer, &reply); err != nil {
+	if err := json.Unmarshal(recorder.Body.Bytes(), &reply); err != nil {
 		panic(err)
 	}
 	if c.action == receiveAction {
 		if c.took(&reply); len(reply.Messages) > 0 {
-			answer, _ = json.Marshal(reply)
+			marked, _ := json.Marshal(reply)
+			recorder.Body = bytes.NewBuffer(marked)
 		}
 	} else {
 		c.did(reply.Successful)
 	}
-	return &http.Response{
-		StatusCode: recorder.Code, Header: recorder.Header(), ContentLength: int64(len(answer)), Body: io.NopCloser(bytes.NewReader(answer)),
-	}
+	return recorder
 }
 
 // took enters what a receive took, and marks each message with its delivery. The

@@ -29,16 +29,17 @@ type world struct {
 
 	// mu guards the ledger. It is held across calls to SQS and Redis that take no
 	// virtual time, so that the ledger has them in the servers' own order.
-	mu         sync.Mutex
-	slots      []*process
-	processes  []*process
-	deliveries []*delivery
-	byHandle   map[string]*delivery
-	latest     map[string]*delivery // of each message that SQS stores
-	jobs       []*job
-	progress   progress
-	history    []entry
-	violations []violation
+	mu           sync.Mutex
+	slots        []*process
+	processes    []*process
+	deliveries   []*delivery
+	byHandle     map[string]*delivery
+	latest       map[string]*delivery // of each message that SQS stores
+	jobs         []*job
+	duplications int
+	progress     progress
+	history      []entry
+	violations   []violation
 }
 
 func (w *world) now() instant { return time.Since(w.began) }
