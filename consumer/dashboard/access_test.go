@@ -22,12 +22,20 @@ func TestNewReportsEveryMistake(t *testing.T) {
 	}
 }
 
+func TestAShortTokenIsRefusedAndNotRepeated(t *testing.T) {
+	short := token[:15]
+	_, err := dashboard.New(dashboard.Config{Store: breaker.NewMemoryStore(), Token: short + "\n"})
+	if err == nil || !strings.Contains(err.Error(), "at least 16 bytes") || strings.Contains(err.Error(), short) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestWhoIsServed(t *testing.T) {
 	var (
 		open    = dashboard.Config{}
-		locked  = dashboard.Config{Token: "s3cret\n"}
+		locked  = dashboard.Config{Token: token + "\n"}
 		mounted = dashboard.Config{AllowedHosts: []string{"Ops.Example.com"}}
-		both    = dashboard.Config{Token: "s3cret", AllowedHosts: []string{"ops.example.com"}}
+		both    = dashboard.Config{Token: token, AllowedHosts: []string{"ops.example.com"}}
 		remote  = from("192.0.2.7:50000")
 	)
 	for _, tt := range []struct {
@@ -41,14 +49,19 @@ func TestWhoIsServed(t *testing.T) {
 		{"IPv6 loopback", open, []tweak{from("[::1]:50000"), host("[::1]:8080")}, http.StatusOK},
 		{"another machine", open, []tweak{remote}, http.StatusForbidden},
 		{"another machine through a local proxy", open, []tweak{header("X-Forwarded-For", "192.0.2.7")}, http.StatusForbidden},
+		{"a proxy that adds only Forwarded", open, []tweak{header("Forwarded", "for=192.0.2.7")}, http.StatusForbidden},
+		{"a proxy that adds only X-Real-IP", open, []tweak{header("X-Real-IP", "192.0.2.7")}, http.StatusForbidden},
+		{"a proxy that adds only X-Forwarded-Host", open, []tweak{header("X-Forwarded-Host", "ops.example.com")}, http.StatusForbidden},
+		{"a proxy that adds only X-Forwarded-Proto", open, []tweak{header("X-Forwarded-Proto", "https")}, http.StatusForbidden},
+		{"a proxy that adds only Via", open, []tweak{header("Via", "1.1 proxy")}, http.StatusForbidden},
 		{"a rebound name", open, []tweak{host("other.example:8080")}, http.StatusForbidden},
 		{"a name that starts like localhost", open, []tweak{host("localhost.other.example")}, http.StatusForbidden},
 		{"no host", open, []tweak{host("")}, http.StatusForbidden},
 		{"no token, even on loopback", locked, nil, http.StatusUnauthorized},
-		{"a wrong token", locked, []tweak{header("Authorization", "Bearer s3cre")}, http.StatusUnauthorized},
-		{"the token as the user name", locked, []tweak{login("s3cret", "")}, http.StatusUnauthorized},
-		{"a bearer token", locked, []tweak{remote, host("any.example"), header("Authorization", "Bearer s3cret")}, http.StatusOK},
-		{"the token as a password", locked, []tweak{remote, login("", "s3cret")}, http.StatusOK},
+		{"a wrong token", locked, []tweak{header("Authorization", "Bearer "+token[:15])}, http.StatusUnauthorized},
+		{"the token as the user name", locked, []tweak{login(token, "")}, http.StatusUnauthorized},
+		{"a bearer token", locked, []tweak{remote, host("any.example"), header("Authorization", "Bearer "+token)}, http.StatusOK},
+		{"the token as a password", locked, []tweak{remote, login("", token)}, http.StatusOK},
 		{"an allowed host", mounted, []tweak{remote, host("ops.example.com:8443")}, http.StatusOK},
 		{"a host that is not allowed", mounted, []tweak{remote, host("other.example.com")}, http.StatusForbidden},
 		{"an allowed host without the token", both, []tweak{host("ops.example.com")}, http.StatusUnauthorized},

@@ -54,8 +54,8 @@ func TestInABrowser(t *testing.T) {
 	t.Run("gives orders, behind a token", func(t *testing.T) {
 		store := breaker.NewMemoryStore()
 		call(t, store, "payments", errDeclined)
-		url := listen(t, newDashboard(t, dashboard.Config{Store: store, AllowOrders: true, Token: "s3cret"}))
-		p := openPage(browser, t, strings.Replace(url, "//", "//on-call:s3cret@", 1))
+		url := listen(t, newDashboard(t, dashboard.Config{Store: store, AllowOrders: true, Token: token}))
+		p := openPage(browser, t, strings.Replace(url, "//", "//on-call:"+token+"@", 1))
 
 		p.click("[value=probe-now]", "dialog .primary")
 		p.shows(".status", "the next message probes")

@@ -3,7 +3,8 @@
 //
 // The handler has no goroutine of its own. It reads Redis and SQS only when a
 // page asks, and all viewers share those readings. By default it is read-only,
-// and answers only on loopback.
+// and answers only on loopback. The JSON routes beneath the page are private to
+// it, and may change in any release.
 package dashboard
 
 import (
@@ -35,8 +36,8 @@ type Config struct {
 	// fleet. Default: read-only.
 	AllowOrders bool
 	// Token is required of every request, as a bearer token or as the password of
-	// basic authentication. Default: none, so that only loopback peers that name a
-	// loopback host are served.
+	// basic authentication. It must have at least 16 bytes. Default: none, so that
+	// only loopback peers that name a loopback host are served.
 	Token string
 	// AllowedHosts are host names, such as "ops.example.com", under which any peer
 	// is served. It is for a dashboard behind your own authentication, and does
@@ -88,7 +89,7 @@ type dashboard struct {
 	logger      *slog.Logger
 	guard       *guard
 	routes      *http.ServeMux
-	fleet       *shared[fleet]
+	fleet       *shared[fleetView]
 }
 
 func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -17,6 +17,9 @@ import (
 const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
+// Nothing slows down a guesser, so the token must be long.
+const minTokenBytes = 16
+
 var hostPattern = regexp.MustCompile(`^([\w.-]+|\[[[:xdigit:]:.]+\])(:\d+)?$`)
 
 // guard decides who is served.
@@ -30,8 +33,8 @@ func newGuard(token string, hosts []string) (*guard, error) {
 	// A token that was read from a file often ends in a newline.
 	g := &guard{token: strings.TrimSpace(token), origins: http.NewCrossOriginProtection()}
 	var errs []error
-	if token != "" && g.token == "" {
-		errs = append(errs, errors.New("dashboard: Token is only white space"))
+	if token != "" && len(g.token) < minTokenBytes {
+		errs = append(errs, fmt.Errorf("dashboard: Token needs at least %d bytes, without the space around it: make one with \"openssl rand -hex 16\"", minTokenBytes))
 	}
 	for i, host := range hosts {
 		if host = strings.TrimSpace(host); !hostPattern.MatchString(host) {
@@ -95,8 +98,13 @@ func (g *guard) sameOrigin(next http.Handler) http.HandlerFunc {
 
 // isLocalPeer is false for a proxy on this machine that says it speaks for another.
 func isLocalPeer(r *http.Request) bool {
+	for _, name := range []string{"Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-Ip"} {
+		if len(r.Header.Values(name)) > 0 {
+			return false
+		}
+	}
 	peer, err := netip.ParseAddrPort(r.RemoteAddr)
-	return err == nil && peer.Addr().IsLoopback() && r.Header.Get("Forwarded") == "" && r.Header.Get("X-Forwarded-For") == ""
+	return err == nil && peer.Addr().IsLoopback()
 }
 
 func isLoopbackHost(host string) bool {

@@ -16,9 +16,12 @@ import (
 	"github.com/sqsbreaker/sqsbreaker/breaker"
 	"github.com/sqsbreaker/sqsbreaker/consumer/dashboard"
 	"github.com/sqsbreaker/sqsbreaker/internal/presence"
+	"github.com/sqsbreaker/sqsbreaker/internal/redisx"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const token = "sixteen-byte-key"
 
 var (
 	quiet       = slog.New(slog.DiscardHandler)
@@ -108,9 +111,8 @@ func statusOf(t *testing.T, store *breaker.Store, name string) breaker.Status {
 // report lists a live process with those workers.
 func report(t *testing.T, store *breaker.Store, hostName string, workers ...presence.Worker) {
 	t.Helper()
-	client, prefix := store.Redis()
 	p := presence.Process{ID: hostName, Host: hostName, PID: 7, StartedAt: time.Now(), Workers: workers}
-	if err := presence.Report(t.Context(), client, prefix, p, 24*time.Hour); err != nil {
+	if err := presence.Report(t.Context(), redisx.Of(store), p, 24*time.Hour); err != nil {
 		t.Fatal(err)
 	}
 }

@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sqsbreaker/sqsbreaker/breaker"
+	"github.com/sqsbreaker/sqsbreaker/internal/fleet"
 	"github.com/sqsbreaker/sqsbreaker/internal/sqsx"
 )
 
@@ -37,17 +39,13 @@ func (d *dashboard) serveOrder(w http.ResponseWriter, r *http.Request) {
 	}
 
 	// Apply would create a breaker of any name.
-	d.fleet.expire()
-	f, err := d.fleet.get(r.Context())
+	before, err := fleet.ReadOne(r.Context(), d.store, name)
 	switch {
-	case err != nil:
-		http.Error(w, fmt.Sprintf("The order was not given: %v.", err), http.StatusServiceUnavailable)
-		return
-	case !f.has(name) && f.Problem != "":
-		http.Error(w, fmt.Sprintf("The order was not given: %s.", f.Problem), http.StatusBadGateway)
-		return
-	case !f.has(name):
+	case errors.Is(err, breaker.ErrNotFound):
 		http.Error(w, fmt.Sprintf("There is no breaker named %q.", name), http.StatusNotFound)
+		return
+	case before.Breakers == nil:
+		http.Error(w, fmt.Sprintf("The order was not given: %v.", err), http.StatusBadGateway)
 		return
 	}
 
@@ -59,7 +57,7 @@ func (d *dashboard) serveOrder(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	d.logger.InfoContext(r.Context(), "dashboard order given", "breaker", name, "action", order.Action, "author", order.Author, "reason", order.Reason, "for", order.For)
-	writeJSON(w, describeBreaker(status))
+	writeJSON(w, fleet.Describe(status, before.Processes))
 }
 
 func parseOrder(w http.ResponseWriter, r *http.Request) (name string, order breaker.Order, err error) {
@@ -68,6 +66,8 @@ func parseOrder(w http.ResponseWriter, r *http.Request) (name string, order brea
 	decoder.DisallowUnknownFields()
 	switch err = decoder.Decode(&req); {
 	case err != nil:
+	case req.Breaker == "":
+		err = errors.New("it names no breaker")
 	case req.Action != breaker.HoldOpen && req.Action != breaker.CloseNow && req.Action != breaker.ProbeNow:
 		err = fmt.Errorf("the action must be %v, %v or %v", breaker.HoldOpen, breaker.CloseNow, breaker.ProbeNow)
 	case req.Seconds != 0 && req.Action != breaker.HoldOpen:

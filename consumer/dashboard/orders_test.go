@@ -32,8 +32,8 @@ func TestAnOrderIsStoredLoggedAndShownAtOnce(t *testing.T) {
 		store := breaker.NewRedisStore(redistest.Bubble(t).Client())
 		report(t, store, "web", presence.Worker{Queue: "orders", Breaker: "never called"})
 		var log bytes.Buffer
-		h := newDashboard(t, dashboard.Config{Store: store, AllowOrders: true, Token: "s3cret", Logger: slog.New(slog.NewTextHandler(&log, nil))})
-		onCall := login("on-call", "s3cret")
+		h := newDashboard(t, dashboard.Config{Store: store, AllowOrders: true, Token: token, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+		onCall := login("on-call", token)
 		wantReply(t, get(h, "/fleet", onCall), http.StatusOK, `"state":"closed"`)
 
 		wantReply(t, order(h, `{"breaker": "never called", "action": "hold-open", "reason": "migration", "seconds": 300}`, onCall), http.StatusOK)
@@ -43,8 +43,24 @@ func TestAnOrderIsStoredLoggedAndShownAtOnce(t *testing.T) {
 			t.Errorf("the order is %+v", o)
 		}
 		wantReply(t, get(h, "/fleet", onCall), http.StatusOK, `"state":"open"`, `"reason":"migration"`)
-		if text := log.String(); !strings.Contains(text, "action=hold-open") || strings.Contains(text, "s3cret") {
+		if text := log.String(); !strings.Contains(text, "action=hold-open") || strings.Contains(text, token) {
 			t.Errorf("the log is %s", text)
+		}
+	})
+}
+
+func TestAnOrderDoesNotScanRedis(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, scans := redistest.Bubble(t).Client(), &scanCounter{}
+		client.AddHook(scans)
+		store := breaker.NewRedisStore(client)
+		call(t, store, "payments", nil)
+		h := newDashboard(t, dashboard.Config{Store: store, AllowOrders: true})
+
+		wantReply(t, order(h, `{"breaker": "payments", "action": "hold-open"}`), http.StatusOK, `"state":"open"`)
+		wantReply(t, order(h, `{"breaker": "paymnets", "action": "hold-open"}`), http.StatusNotFound)
+		if n := scans.Load(); n != 0 {
+			t.Errorf("two orders cost %d scans", n)
 		}
 	})
 }
@@ -55,9 +71,10 @@ func TestABadOrderChangesNothing(t *testing.T) {
 	h := newDashboard(t, dashboard.Config{Store: store, AllowOrders: true})
 
 	for body, want := range map[string]string{
-		`payments`:                "invalid character",
-		`{"breaker": "payments"}`: "the action must be",
-		`{"breaker": "payments", "action": "bypass"}`:                                                    "the action must be",
+		`payments`:                                    "invalid character",
+		`{"action": "close-now"}`:                     "names no breaker",
+		`{"breaker": "payments"}`:                     "the action must be",
+		`{"breaker": "payments", "action": "bypass"}`: "the action must be",
 		`{"breaker": "payments", "action": "close-now", "seconds": 5}`:                                   "takes no seconds",
 		`{"breaker": "payments", "action": "hold-open", "seconds": -5}`:                                  "seconds",
 		`{"breaker": "payments", "action": "hold-open", "for": "5m"}`:                                    "unknown field",

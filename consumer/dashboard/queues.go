@@ -68,7 +68,7 @@ func newQueueReader(client *sqs.Client, names []string) (*queueReader, error) {
 }
 
 // following returns a function that reads the configured queues and those that the fleet consumes.
-func (r *queueReader) following(fleet *shared[fleet]) func(context.Context) []queue {
+func (r *queueReader) following(fleet *shared[fleetView]) func(context.Context) []queue {
 	return func(ctx context.Context) []queue {
 		// A hung Redis must leave time for SQS.
 		fleetCtx, cancel := context.WithTimeout(ctx, readTimeout/2)
