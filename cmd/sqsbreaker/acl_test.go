@@ -17,6 +17,7 @@ import (
 	"github.com/sqsbreaker/sqsbreaker/internal/fakesqs"
 	"github.com/sqsbreaker/sqsbreaker/internal/presence"
 	"github.com/sqsbreaker/sqsbreaker/internal/redistest"
+	"github.com/sqsbreaker/sqsbreaker/internal/redisx"
 )
 
 // createDocumentedUsers runs the ACL lines of the manual, and returns each user's rules.
@@ -83,7 +84,7 @@ func consumeThroughAnOutage(t *testing.T, client redis.UniversalClient, sqs *fak
 	})
 	redistest.Eventually(t, "the breaker is open and the process is listed", func() bool {
 		status, _ := store.Status(ctx, "orders/charge")
-		processes, _ := presence.List(ctx, client, "sqsbreaker")
+		processes, _ := presence.List(ctx, redisx.Of(store))
 		return t.Failed() || status.State == breaker.Open && len(processes) == 1
 	})
 	recovered.Store(true)
@@ -126,6 +127,9 @@ func TestTheDocumentedACLIsEnoughAndNoMore(t *testing.T) {
 			}
 		}
 	}
+
+	sh.with("--redis", "redis://consumer:PASSWORD@"+server.Addr()).run(exitOK, "doctor", "orders").
+		says("redis ok", "redis-eviction skipped", "such as the operator")
 
 	viewer := sh.with("--redis", "redis://viewer:PASSWORD@"+server.Addr())
 	viewer.run(exitFailed, "open", "orders/charge")

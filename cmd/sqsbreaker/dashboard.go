@@ -19,7 +19,7 @@ import (
 type dashboardCmd struct {
 	Listen      string   `default:"127.0.0.1:7380" help:"The address to serve on. Any but loopback needs a token."`
 	AllowOrders bool     `help:"Add buttons that open, close and probe breakers."`
-	Token       string   `placeholder:"SECRET" help:"Require this of every visitor, as the password or a bearer token ($SQSBREAKER_DASHBOARD_TOKEN)."`
+	Token       string   `placeholder:"SECRET" help:"Require these 16 bytes or more of every visitor, as the password or a bearer token ($SQSBREAKER_DASHBOARD_TOKEN)."`
 	Queue       []string `placeholder:"QUEUE" help:"Show this queue even when no live process reports it. May be repeated."`
 }
 

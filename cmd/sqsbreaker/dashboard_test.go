@@ -37,10 +37,11 @@ func TestDashboardServesUntilInterruptedAndHeedsItsToken(t *testing.T) {
 		t.Errorf("exited with %d", code)
 	}
 
-	t.Setenv("SQSBREAKER_DASHBOARD_TOKEN", "sesame")
+	sh.run(exitUsage, "dashboard", "--listen", "127.0.0.1:0", "--token", "short").says("at least 16")
+	t.Setenv("SQSBREAKER_DASHBOARD_TOKEN", "open-sesame-open-sesame")
 	url, _ = serving(sh, "dashboard")
 	expectStatus(t, url, "wrong", http.StatusUnauthorized)
-	expectStatus(t, url, "sesame", http.StatusOK)
+	expectStatus(t, url, "open-sesame-open-sesame", http.StatusOK)
 }
 
 func TestOnlyFlagsPointTheDemoOutsideItsProcess(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sqsbreaker/sqsbreaker/internal/deadletter"
@@ -21,7 +22,7 @@ type letterFlags struct {
 	Queue  queueArg `arg:"" optional:"" help:"A source queue, for its dead letters alone, or a dead-letter queue, for all of them. A name, URL or ARN."`
 	From   queueArg `placeholder:"QUEUE" help:"The dead-letter queue, if no redrive policy names it."`
 	Type   []string `sep:"none" placeholder:"TYPE" help:"Only this worker type. May be repeated."`
-	Reason string   `placeholder:"TEXT" help:"Only reasons that contain this text, in any case."`
+	Reason *string  `placeholder:"TEXT" help:"Only reasons that contain this text, in any case."`
 	ID     []string `sep:"none" placeholder:"ID" help:"Only this message. May be repeated."`
 	Force  bool     `help:"Read a dead-letter queue that has a redrive policy of its own, though SQS may then move its messages on."`
 }
@@ -32,8 +33,20 @@ func (f *letterFlags) validate(limit int) error {
 		return errors.New("name a queue")
 	case limit < 0:
 		return errors.New("--limit must not be negative")
+	case f.Reason != nil && isBlank(*f.Reason):
+		return blankSelector("--reason")
+	case slices.ContainsFunc(f.Type, isBlank):
+		return blankSelector("--type")
+	case slices.ContainsFunc(f.ID, isBlank):
+		return blankSelector("--id")
 	}
 	return nil
+}
+
+func isBlank(text string) bool { return strings.TrimSpace(text) == "" }
+
+func blankSelector(flag string) error {
+	return fmt.Errorf("%s is blank, as if from an unset variable; give it a value, or leave it out", flag)
 }
 
 func (f *letterFlags) find(ctx context.Context, a *app) (*deadletter.Queue, error) {
@@ -45,7 +58,11 @@ func (f *letterFlags) find(ctx context.Context, a *app) (*deadletter.Queue, erro
 }
 
 func (f *letterFlags) selection(limit int, onProgress func(done, total int)) deadletter.Selection {
-	return deadletter.Selection{Filter: deadletter.Filter{Types: f.Type, IDs: f.ID, Reason: f.Reason}, Limit: limit, OnProgress: onProgress}
+	filter := deadletter.Filter{Types: f.Type, IDs: f.ID}
+	if f.Reason != nil {
+		filter.Reason = *f.Reason
+	}
+	return deadletter.Selection{Filter: filter, Limit: limit, OnProgress: onProgress}
 }
 
 // scanJSON is what both commands say of their pass over the queue.
@@ -55,11 +72,15 @@ type scanJSON struct {
 	Read     int      `json:"read"`
 	Selected int      `json:"selected"`
 	Unread   int      `json:"unread"`
+	Complete bool     `json:"complete"`
 	Notes    []string `json:"notes"`
 }
 
 func newScanJSON(q *deadletter.Queue, c deadletter.Coverage, cutShort bool) scanJSON {
-	s := scanJSON{Queue: q.Name, Source: q.Source, Read: c.Read, Selected: c.Selected, Unread: c.Unread, Notes: []string{}}
+	s := scanJSON{
+		Queue: q.Name, Source: q.Source, Read: c.Read, Selected: c.Selected, Unread: c.Unread,
+		Complete: !cutShort && c.Complete(), Notes: []string{},
+	}
 	switch unread := "About " + count(c.Unread, "message") + " went unread"; {
 	case c.Unread == 0:
 	case cutShort:
@@ -76,6 +97,9 @@ func newScanJSON(q *deadletter.Queue, c deadletter.Coverage, cutShort bool) scan
 	}
 	if c.NoSource > 0 {
 		s.note("Left out %s whose source is unknown. To include them, name %s itself.", count(c.NoSource, "message"), q.Name)
+	}
+	if c.NoType > 0 {
+		s.note("Left out %s with no recorded type, which --type cannot match. Select by --reason or --id instead.", count(c.NoType, "message"))
 	}
 	if c.Newer > 0 {
 		s.note("Left out %s that arrived, or failed again, after the start.", count(c.Newer, "message"))
@@ -190,6 +214,8 @@ type dlqRedriveCmd struct {
 	Rate   float64  `default:"100" help:"The most messages a second, or 0 for no limit."`
 	Limit  int      `placeholder:"N" help:"The most to send. Default: all."`
 	DryRun bool     `short:"n" help:"Say what would be sent, and send nothing."`
+
+	AllowNewIDs bool `name:"allow-new-ids" help:"Also send messages that have no room to record their ID. Handlers see a new one, and may not know them for repeats."`
 }
 
 func (dlqRedriveCmd) Help() string {
@@ -228,15 +254,21 @@ func (c *dlqRedriveCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	update, end := a.progress("Reading " + q.Name)
-	done, err := q.Redrive(ctx, deadletter.RedriveOptions{Selection: c.selection(c.Limit, update), To: c.To.text, PerSecond: c.Rate, DryRun: c.DryRun})
+	done, err := q.Redrive(ctx, deadletter.RedriveOptions{
+		Selection: c.selection(c.Limit, update), To: c.To.text, PerSecond: c.Rate, DryRun: c.DryRun, AllowNewIDs: c.AllowNewIDs,
+	})
 	end()
 	if err != nil && done.Read == 0 {
 		return err
 	}
 
 	result := newRedriveJSON(q, done, c.DryRun, err != nil)
-	if err == nil && result.Left > 0 && !c.DryRun {
+	switch {
+	case err != nil || c.DryRun:
+	case result.Left > 0:
 		err = fmt.Errorf("%s stayed in %s", count(result.Left, "selected message"), q.Name)
+	case done.Stalled():
+		err = fmt.Errorf("%s could not be read to its end, so messages that match may remain", q.Name)
 	}
 	return errors.Join(err, a.print(result, result.write))
 }
@@ -259,6 +291,12 @@ func newRedriveJSON(q *deadletter.Queue, done deadletter.Redriven, dryRun, cutSh
 	}
 	if done.Refused > 0 {
 		r.note("Left %s that SQS refused, or that wait behind a refused one in a FIFO group.", count(done.Refused, "message"))
+	}
+	if done.NoRoom > 0 {
+		r.note("Left %s with no room for the attribute that keeps an ID. If handlers can do without it, add --allow-new-ids.", count(done.NoRoom, "message"))
+	}
+	if done.BehindNoRoom > 0 {
+		r.note("Left %s behind those, to keep a FIFO group's order.", count(done.BehindNoRoom, "message"))
 	}
 	if done.Duplicated > 0 {
 		r.note("Sent %s that could not be deleted, and that another redrive would send again.", count(done.Duplicated, "message"))

@@ -14,7 +14,7 @@ type doctorCmd struct {
 
 func (doctorCmd) Help() string {
 	return "It consumes nothing and sends nothing. It checks the credentials that it is run with, so use the consumer's. " +
-		"Redis is checked if one is named." + examples(
+		"Redis is checked if one is named. Its eviction policy takes INFO, so check that as a user who may run it, such as the operator." + examples(
 		"sqsbreaker doctor orders --redis redis://localhost:6379",
 		"sqsbreaker doctor orders --profile consumer --strict --json")
 }

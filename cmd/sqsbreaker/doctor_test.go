@@ -47,6 +47,12 @@ func TestDoctorFindsAWeakQueueAndSaysHowToFixIt(t *testing.T) {
 	sh.run(exitFindings, "doctor", "missing", "--json").says(`"check":"queue","level":"problem"`, `"fix":`)
 }
 
+func TestDoctorAcceptsTheShortestVisibilityThatAConsumerDoes(t *testing.T) {
+	sh, server := withSQS(t)
+	server.CreateQueue(fakesqs.QueueConfig{Name: "orders", Visibility: 2 * time.Second})
+	sh.run(exitOK, "doctor", "orders").says("visibility ok the timeout is 2 s")
+}
+
 func TestDoctorNamesEachMissingPermission(t *testing.T) {
 	sh, server := withSQS(t)
 	server.CreateQueue(fakesqs.QueueConfig{Name: "orders", MaxReceiveCount: 5})

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/sqsbreaker/sqsbreaker/internal/deadletter"
 	"github.com/sqsbreaker/sqsbreaker/internal/redisurl"
 	"github.com/sqsbreaker/sqsbreaker/internal/sqsx"
 )
@@ -39,7 +40,7 @@ func exitCode(err error) int {
 	switch {
 	case errors.Is(err, context.Canceled):
 		return exitInterrupted
-	case errors.Is(err, redisurl.ErrBadURL):
+	case errors.Is(err, redisurl.ErrBadURL), errors.Is(err, deadletter.ErrOtherKind):
 		return exitUsage
 	case sqsx.IsMissing(err):
 		return exitNotFound

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sqsbreaker/sqsbreaker/breaker"
+	"github.com/sqsbreaker/sqsbreaker/internal/fleet"
 )
 
 type named struct {
@@ -110,7 +111,7 @@ func giveOrder(ctx context.Context, a *app, name string, o breaker.Order, create
 		return err
 	}
 	if o.Action == breaker.ProbeNow && before.Breakers[0].Order != nil {
-		return fmt.Errorf("%s is %s by order, so it does not probe; lift the order with \"sqsbreaker close\"", name, before.Breakers[0].stateText())
+		return fmt.Errorf("%s is %s by order, so it does not probe; lift the order with \"sqsbreaker close\"", name, stateText(before.Breakers[0]))
 	}
 
 	if o.Author == "" {
@@ -120,7 +121,7 @@ func giveOrder(ctx context.Context, a *app, name string, o breaker.Order, create
 	if err != nil {
 		return fmt.Errorf("%w\nIf Redis did not answer, the order may still take effect: check with %q", err, "sqsbreaker status")
 	}
-	b := newBreakerJSON(status, before.Processes)
+	b := fleet.Describe(status, before.Processes)
 	return a.print(b, func(p *page) {
 		p.line("%s", outcomeOf(o.Action, b))
 		for _, process := range before.Processes {
@@ -131,12 +132,12 @@ func giveOrder(ctx context.Context, a *app, name string, o breaker.Order, create
 	})
 }
 
-func outcomeOf(action breaker.Action, b breakerJSON) string {
+func outcomeOf(action breaker.Action, b fleet.Breaker) string {
 	switch {
 	case b.Order != nil:
-		return fmt.Sprintf("%s is %s %s.", b.Name, b.stateText(), b.orderEnd())
+		return fmt.Sprintf("%s is %s %s.", b.Name, stateText(b), orderEnd(b))
 	case action != breaker.ProbeNow:
-		return fmt.Sprintf("%s is %s.", b.Name, b.stateText())
+		return fmt.Sprintf("%s is %s.", b.Name, stateText(b))
 	case b.State == breaker.Closed:
 		return b.Name + " is closed, so there is nothing to probe."
 	case b.Prober != "":

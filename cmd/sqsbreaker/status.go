@@ -15,7 +15,9 @@ import (
 	"golang.org/x/term"
 
 	"github.com/sqsbreaker/sqsbreaker/breaker"
+	"github.com/sqsbreaker/sqsbreaker/internal/fleet"
 	"github.com/sqsbreaker/sqsbreaker/internal/presence"
+	"github.com/sqsbreaker/sqsbreaker/internal/redisx"
 )
 
 const (
@@ -28,7 +30,7 @@ type statusCmd struct {
 	Name     string        `arg:"" optional:"" help:"One breaker, with its whole history."`
 	Watch    bool          `short:"w" xor:"mode" help:"Refresh until interrupted."`
 	Interval time.Duration `default:"2s" help:"The time between refreshes."`
-	Check    bool          `xor:"mode" help:"Exit with 3 unless every breaker shown is closed."`
+	Check    bool          `xor:"mode" help:"Exit with 3 unless every breaker shown is closed, and with 4 if there is none."`
 }
 
 func (statusCmd) Help() string {
@@ -60,7 +62,15 @@ func (c *statusCmd) Run(ctx context.Context, a *app) error {
 	if err := cmp.Or(a.print(f, func(p *page) { c.write(p, f, store) }), err); err != nil || !c.Check {
 		return err
 	}
-	for _, b := range f.Breakers {
+	return checkClosed(f.Breakers)
+}
+
+func checkClosed(breakers []fleet.Breaker) error {
+	// A monitor that looks at the wrong Redis must not report health for ever.
+	if len(breakers) == 0 {
+		return exitError{errors.New("there are no breakers to check; is this the fleet's --redis and --prefix?"), exitNotFound}
+	}
+	for _, b := range breakers {
 		if b.State != breaker.Closed {
 			return exitError{fmt.Errorf("%s is %v", b.Name, b.State), exitFindings}
 		}
@@ -68,9 +78,9 @@ func (c *statusCmd) Run(ctx context.Context, a *app) error {
 	return nil
 }
 
-func (c *statusCmd) read(ctx context.Context, store *breaker.Store) (fleet, error) {
+func (c *statusCmd) read(ctx context.Context, store *breaker.Store) (fleet.Reading, error) {
 	if c.Name == "" {
-		return readFleet(ctx, store)
+		return fleet.Read(ctx, store)
 	}
 	return readBreaker(ctx, store, c.Name)
 }
@@ -106,7 +116,7 @@ func (c *statusCmd) watch(ctx context.Context, a *app, store *breaker.Store) err
 	}
 }
 
-func (c *statusCmd) drawFrame(a *app, f fleet, readErr error, store *breaker.Store) error {
+func (c *statusCmd) drawFrame(a *app, f fleet.Reading, readErr error, store *breaker.Store) error {
 	p := new(page)
 	p.line("%s, every %v", stamp(time.Now()), c.Interval)
 	if readErr != nil {
@@ -130,12 +140,11 @@ func (c *statusCmd) drawFrame(a *app, f fleet, readErr error, store *breaker.Sto
 	return err
 }
 
-func (c *statusCmd) write(p *page, f fleet, store *breaker.Store) {
+func (c *statusCmd) write(p *page, f fleet.Reading, store *breaker.Store) {
 	switch {
 	case len(f.Breakers) == 0:
-		_, prefix := store.Redis()
 		p.gap()
-		p.line("No breakers under the prefix %q. If the consumers use another, add --prefix.", prefix)
+		p.line("No breakers under the prefix %q. If the consumers use another, add --prefix.", redisx.Of(store).Prefix)
 	case c.Name != "":
 		writeDetails(p, f.Breakers[0], len(f.Breakers[0].Changes))
 	default:
@@ -146,47 +155,49 @@ func (c *statusCmd) write(p *page, f fleet, store *breaker.Store) {
 			}
 		}
 	}
-	if len(f.Processes) == 0 {
+	switch {
+	case f.Processes == nil: // the error says why
+	case len(f.Processes) == 0:
 		p.gap()
 		p.line("No live processes.")
-		return
+	default:
+		writeWorkers(p, f.Processes)
+		writeProcesses(p, f.Processes, f.Now)
 	}
-	writeWorkers(p, f.Processes)
-	writeProcesses(p, f.Processes, f.Now)
 }
 
-func writeBreakers(p *page, breakers []breakerJSON) {
+func writeBreakers(p *page, breakers []fleet.Breaker) {
 	rows := [][]string{{"BREAKER", "STATE", "SINCE", "NEXT PROBE", "HELD", "LAST ERROR"}}
 	for _, b := range breakers {
 		lastError := "-"
 		if b.LastError != "" {
-			lastError = ago(b.LastErrorAt, b.now) + ": " + shorten(b.LastError, errorColumn)
+			lastError = ago(b.LastErrorAt, b.Now) + ": " + shorten(b.LastError, errorColumn)
 		}
-		rows = append(rows, []string{b.Name, b.stateText(), ago(b.Since, b.now), orDash(b.probeText()), strconv.Itoa(b.Held), lastError})
+		rows = append(rows, []string{b.Name, stateText(b), ago(b.Since, b.Now), orDash(probeText(b)), strconv.Itoa(b.Held), lastError})
 	}
 	p.gap()
 	p.table(rows)
 }
 
-func writeDetails(p *page, b breakerJSON, changes int) {
+func writeDetails(p *page, b fleet.Breaker, changes int) {
 	p.gap()
 	if b.Since.IsZero() {
 		p.line("%s is closed, and has had no message yet", b.Name)
 		return
 	}
-	p.line("%s is %s since %s (%s)", b.Name, b.stateText(), stamp(b.Since), ago(b.Since, b.now))
+	p.line("%s is %s since %s (%s)", b.Name, stateText(b), stamp(b.Since), ago(b.Since, b.Now))
 
 	var rows [][]string
 	add := func(label, format string, args ...any) {
 		rows = append(rows, []string{"  " + label, fmt.Sprintf(format, args...)})
 	}
 	if o := b.Order; o != nil {
-		add("Order", "by %s, %s, %s: %s", cmp.Or(o.Author, "someone"), ago(o.At, b.now), b.orderEnd(), cmp.Or(o.Reason, "no reason given"))
+		add("Order", "by %s, %s, %s: %s", cmp.Or(o.Author, "someone"), ago(o.At, b.Now), orderEnd(b), cmp.Or(o.Reason, "no reason given"))
 	}
 	if b.LastError != "" {
-		add("Last error", "%s: %s", ago(b.LastErrorAt, b.now), b.LastError)
+		add("Last error", "%s: %s", ago(b.LastErrorAt, b.Now), b.LastError)
 	}
-	if probe := b.probeText(); b.Prober != "" {
+	if probe := probeText(b); b.Prober != "" {
 		add("Probe", "running on %s", b.Prober)
 	} else if probe == probeDue {
 		add("Next probe", "due, and waiting for a message to try")
@@ -202,7 +213,7 @@ func writeDetails(p *page, b breakerJSON, changes int) {
 	p.table(rows)
 }
 
-func (b breakerJSON) stateText() string {
+func stateText(b fleet.Breaker) string {
 	switch {
 	case b.Order == nil:
 		return b.State.String()
@@ -214,23 +225,23 @@ func (b breakerJSON) stateText() string {
 
 const probeDue = "due"
 
-func (b breakerJSON) probeText() string {
+func probeText(b fleet.Breaker) string {
 	switch {
 	case b.Prober != "":
 		return "running"
 	case b.NextProbe.IsZero():
 		return ""
-	case b.NextProbe.After(b.now):
-		return "in " + span(max(b.NextProbe.Sub(b.now), time.Second))
+	case b.NextProbe.After(b.Now):
+		return "in " + span(max(b.NextProbe.Sub(b.Now), time.Second))
 	}
 	return probeDue
 }
 
-func (b breakerJSON) orderEnd() string {
+func orderEnd(b fleet.Breaker) string {
 	if b.Order.Until.IsZero() {
 		return "until it is closed"
 	}
-	return fmt.Sprintf("until %s (in %s)", stamp(b.Order.Until), span(b.Order.Until.Sub(b.now)))
+	return fmt.Sprintf("until %s (in %s)", stamp(b.Order.Until), span(b.Order.Until.Sub(b.Now)))
 }
 
 // A load is a sum over workers.

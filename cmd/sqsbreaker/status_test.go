@@ -6,15 +6,17 @@ import (
 	"time"
 
 	"github.com/sqsbreaker/sqsbreaker/breaker"
+	"github.com/sqsbreaker/sqsbreaker/internal/fleet"
 	"github.com/sqsbreaker/sqsbreaker/internal/presence"
 	"github.com/sqsbreaker/sqsbreaker/internal/redistest"
+	"github.com/sqsbreaker/sqsbreaker/internal/redisx"
 )
 
 var errDown = errors.New("payments: 503")
 
 func present(t *testing.T, server *redistest.Server, p presence.Process) {
 	t.Helper()
-	must(t, presence.Report(t.Context(), server.Client(), "sqsbreaker", p, time.Hour))
+	must(t, presence.Report(t.Context(), redisx.Of(breaker.NewRedisStore(server.Client())), p, time.Hour))
 }
 
 func TestStatusSaysWhySinceWhenAndWhatWaits(t *testing.T) {
@@ -37,6 +39,21 @@ func TestStatusSaysWhySinceWhenAndWhatWaits(t *testing.T) {
 
 	sh.run(exitFindings, "status", "--check").says("orders/charge is open")
 	sh.run(exitOK, "status", "orders/email", "--check").says("no message yet")
+}
+
+func TestACheckThatFindsNoBreakersFails(t *testing.T) {
+	sh, server := withRedis(t)
+	use(t, server.Client(), "payments", breaker.WithPrefix("shop"))
+	sh.run(exitNotFound, "status", "--check").says("no breakers to check", "--prefix")
+	sh.run(exitOK, "status", "--check", "--prefix", "shop")
+}
+
+func TestProcessesThatCannotBeReadAreNotCalledAbsent(t *testing.T) {
+	sh, server := withRedis(t)
+	use(t, server.Client(), "payments")
+	must(t, server.Client().Set(t.Context(), "sqsbreaker:processes:v1", "not a hash", 0).Err())
+	sh.run(exitFailed, "status").says("payments closed", "listing processes").omits("No live processes")
+	sh.run(exitFailed, "status", "payments", "--json").says(`"name":"payments"`, `"processes":null`)
 }
 
 func TestRedisAndPrefixComeFromFlagsOrTheEnvironment(t *testing.T) {
@@ -70,7 +87,7 @@ func TestWatchFollowsChangesAndOutlastsRedis(t *testing.T) {
 	frames, stop := sh.start("status", "--watch", "--interval", "100ms")
 	await := func(name string, state breaker.State) {
 		for {
-			var f fleet
+			var f fleet.Reading
 			must(t, frames.Decode(&f))
 			if len(f.Breakers) == 1 && f.Breakers[0].Name == name && f.Breakers[0].State == state {
 				return

@@ -401,18 +401,50 @@ func TestAFIFOGroupKeepsItsOrderPastARefusal(t *testing.T) {
 	})
 }
 
-func TestLargeAndFullMessagesAreRedriven(t *testing.T) {
+func tenAttributes() map[string]string {
+	full := make(map[string]string)
+	for i := range sqsx.MaxAttributes {
+		full[fmt.Sprint("a", i)] = "x"
+	}
+	return full
+}
+
+func TestALetterThatWouldLoseItsIDStaysUnlessAllowed(t *testing.T) {
 	inWorld(t, "orders", func(w *world) {
-		full := make(map[string]string)
-		for i := range sqsx.MaxAttributes {
-			full[fmt.Sprint("a", i)] = "x"
-		}
-		w.dead.Send(fakesqs.Message{Body: "ten attributes", Attributes: full})
+		w.dead.Send(fakesqs.Message{Body: "ten attributes", Attributes: tenAttributes()})
 		w.dead.Send(fakesqs.Message{Body: strings.Repeat("x", sqsx.MaxBytes)})
 		w.dead.Send(fakesqs.Message{Body: strings.Repeat("y", sqsx.MaxBytes/2)})
-		if done := w.redrive("orders", deadletter.RedriveOptions{}); done.NewIDs != 2 {
+		if done := w.redrive("orders", deadletter.RedriveOptions{}); done.NoRoom != 2 || done.NewIDs != 0 {
+			w.Errorf("got %+v", done)
+		}
+		w.expect(w.dead, 2)
+		if done := w.redrive("orders", deadletter.RedriveOptions{AllowNewIDs: true}); done.NoRoom != 0 || done.NewIDs != 2 {
 			w.Errorf("got %+v", done)
 		}
 		w.expect(w.queue, 3)
 	})
+}
+
+func TestAFIFOGroupKeepsItsOrderPastALetterWithNoRoom(t *testing.T) {
+	inWorld(t, "orders.fifo", func(w *world) {
+		w.bury(2, "orders.fifo", "before", "no", "group")
+		w.dead.Send(fakesqs.Message{Body: "full", GroupID: "group", Attributes: tenAttributes()})
+		w.bury(3, "orders.fifo", "after", "no", "group")
+		want := bodies(w.dead)
+
+		if done := w.redrive("orders.fifo", deadletter.RedriveOptions{}); done.NoRoom != 1 || done.BehindNoRoom != 3 {
+			w.Errorf("got %+v", done)
+		}
+		w.expect(w.queue, 2)
+		w.redrive("orders.fifo", deadletter.RedriveOptions{AllowNewIDs: true})
+		if got := bodies(w.queue); !slices.Equal(got, want) {
+			w.Errorf("got %v", got)
+		}
+	})
+}
+
+func TestAScanThatHoldsAllItMayIsNotComplete(t *testing.T) {
+	if c := (deadletter.Coverage{Read: deadletter.MaxHeld, Full: true}); !c.Stalled() || c.Complete() {
+		t.Errorf("stalled is %v, and complete is %v", c.Stalled(), c.Complete())
+	}
 }

@@ -73,8 +73,11 @@ type Filter struct {
 	Reason string // part of the reason, in any case
 }
 
-func (f Filter) matches(l Letter) bool {
-	return (len(f.Types) == 0 || slices.Contains(f.Types, l.Type)) &&
-		(len(f.IDs) == 0 || slices.Contains(f.IDs, l.ID)) &&
+func (f Filter) matchesType(l Letter) bool {
+	return len(f.Types) == 0 || slices.Contains(f.Types, l.Type)
+}
+
+func (f Filter) matchesIDAndReason(l Letter) bool {
+	return (len(f.IDs) == 0 || slices.Contains(f.IDs, l.ID)) &&
 		strings.Contains(strings.ToLower(l.Reason), strings.ToLower(f.Reason))
 }

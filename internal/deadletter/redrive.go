@@ -3,6 +3,7 @@ package deadletter
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -14,12 +15,18 @@ import (
 	"github.com/sqsbreaker/sqsbreaker/internal/sqsx"
 )
 
+// ErrOtherKind refuses a destination before any letter is read.
+var ErrOtherKind = errors.New("one queue is FIFO and the other is standard")
+
 // RedriveOptions says which letters go where, and how fast.
 type RedriveOptions struct {
 	Selection
 	To        string  // the queue for all of them; empty: each one's source
 	PerSecond float64 // zero: no limit
 	DryRun    bool
+	// AllowNewIDs sends letters that have no room for the attribute that keeps their
+	// id, though a handler may then not know them for repeats.
+	AllowNewIDs bool
 }
 
 // Redriven says what a redrive did, or in a dry run what it would do.
@@ -32,8 +39,11 @@ type Redriven struct {
 	Refused int
 	// Duplicated counts letters that were sent but could not be deleted.
 	Duplicated int
-	// NewIDs counts letters that had no room for the attribute that keeps their id.
+	// NewIDs counts letters that were sent without their id, as AllowNewIDs permits.
 	NewIDs int
+	// NoRoom counts letters that stayed to keep their id, and BehindNoRoom those
+	// that stayed behind one in a FIFO group.
+	NoRoom, BehindNoRoom int
 }
 
 // A Route is a destination and a worker type.
@@ -44,18 +54,20 @@ type redrive struct {
 	result       Redriven
 	to           sqsx.Ref
 	dryRun       bool
+	allowNewIDs  bool
 	limiter      *rate.Limiter
 	urls         map[string]string // by queue name
 	stuck        map[string]bool   // FIFO groups with a refused letter, which none may overtake
+	noRoom       map[string]bool   // likewise, with a letter that stays to keep its id
 	firstRefusal error
 }
 
 // A parcel is a letter's copy on its way.
 type parcel struct {
 	Letter
-	to     sqsx.Ref
-	entry  types.SendMessageBatchRequestEntry
-	marked bool
+	to    sqsx.Ref
+	entry types.SendMessageBatchRequestEntry
+	newID bool
 }
 
 // Redrive sends each selected letter back, and deletes it once SQS has confirmed
@@ -63,12 +75,14 @@ type parcel struct {
 // with an error too.
 func (q *Queue) Redrive(ctx context.Context, o RedriveOptions) (Redriven, error) {
 	r := &redrive{
-		scan:    scan{Queue: q, Selection: o.Selection},
-		result:  Redriven{Sent: make(map[Route]int), Homeless: make(map[string]int)},
-		dryRun:  o.DryRun,
-		limiter: rate.NewLimiter(rate.Inf, sqsx.MaxBatch),
-		urls:    make(map[string]string),
-		stuck:   make(map[string]bool),
+		scan:        scan{Queue: q, Selection: o.Selection},
+		result:      Redriven{Sent: make(map[Route]int), Homeless: make(map[string]int)},
+		dryRun:      o.DryRun,
+		allowNewIDs: o.AllowNewIDs,
+		limiter:     rate.NewLimiter(rate.Inf, sqsx.MaxBatch),
+		urls:        make(map[string]string),
+		stuck:       make(map[string]bool),
+		noRoom:      make(map[string]bool),
 	}
 	if o.PerSecond > 0 {
 		// A batch is at most a tenth of a second's worth, so that a low rate is also an even one.
@@ -78,6 +92,10 @@ func (q *Queue) Redrive(ctx context.Context, o RedriveOptions) (Redriven, error)
 		if err := r.setDestination(ctx, o.To); err != nil {
 			return r.result, err
 		}
+	}
+	// A copy needs its group on a FIFO queue, and loses its order on a standard one.
+	if to := cmp.Or(r.to, q.source); to.Name != "" && to.FIFO() != q.queue.FIFO() {
+		return r.result, fmt.Errorf("%w: cannot redrive from %s to %s", ErrOtherKind, q.Name, to.Name)
 	}
 
 	err := r.run(ctx, func(letters []Letter) error { return r.move(ctx, letters) })
@@ -113,7 +131,16 @@ func (r *redrive) move(ctx context.Context, letters []Letter) error {
 		}
 		origin := sqsx.Origin{Kind: sqsx.Redriven, ID: l.ID, SentAt: l.SentAt.UnixMilli(), Source: to.Name, Type: l.Type}
 		entry, marked := sqsx.Copy(l.message, origin, to.FIFO())
-		parcels = append(parcels, parcel{l, to, entry, marked})
+		newID := !marked && sqsx.OriginOf(l.message).Kind == ""
+		switch {
+		case newID && !r.allowNewIDs:
+			r.result.NoRoom++
+			r.noRoom[l.Group] = true
+		case to.FIFO() && r.noRoom[l.Group]:
+			r.result.BehindNoRoom++
+		default:
+			parcels = append(parcels, parcel{l, to, entry, newID})
+		}
 	}
 
 	for len(parcels) > 0 {
@@ -201,7 +228,7 @@ func (r *redrive) awaitTurn(ctx context.Context, n int) error {
 
 func (r *redrive) count(p parcel) {
 	r.result.Sent[Route{p.to.Name, p.Type}]++
-	if !p.marked && sqsx.OriginOf(p.message).Kind == "" {
+	if p.newID {
 		r.result.NewIDs++
 	}
 }

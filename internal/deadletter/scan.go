@@ -40,6 +40,9 @@ type Coverage struct {
 	// NoSource counts messages that were passed over because one source was asked
 	// for and nothing says where they came from.
 	NoSource int
+	// NoType counts messages that were passed over because types were asked for and
+	// theirs is not recorded, as when SQS moves one that a Router had routed.
+	NoType int
 	// Newer counts messages that arrived during the scan, which it leaves alone.
 	Newer int
 	// Unread is the queue's approximate depth at the start, less Read.
@@ -49,6 +52,12 @@ type Coverage struct {
 	Limited       bool // it stopped at the Limit
 	Full          bool // it stopped at MaxHeld
 }
+
+// Stalled reports whether SQS's limits kept the scan from messages that it was asked to read.
+func (c Coverage) Stalled() bool { return !c.Limited && (c.Full || c.BlockedGroups > 0) }
+
+// Complete reports whether a scan that had no error went on to the end of the queue.
+func (c Coverage) Complete() bool { return !c.Stalled() && (!c.Limited || c.Unread == 0) }
 
 // A scan passes once over the messages that a queue had at its start. SQS has no
 // way to look without receiving, so it holds all that it sees until the end.
@@ -148,13 +157,17 @@ func (s *scan) sift(messages []types.Message) (selected []Letter) {
 		}
 		s.Read++
 		switch l := s.read(m); {
-		case !s.matches(l):
-		case s.Source == "" || l.Source == s.Source:
+		case !s.matchesIDAndReason(l):
+		case s.Source != "" && l.Source != s.Source:
+			if l.Source == "" && s.matchesType(l) {
+				s.NoSource++
+			}
+		case s.matchesType(l):
 			selected = append(selected, l)
 			s.Selected++
 			s.Limited = s.Selected == s.Limit
-		case l.Source == "":
-			s.NoSource++
+		case l.Type == "":
+			s.NoType++
 		}
 	}
 	return selected

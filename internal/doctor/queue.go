@@ -12,6 +12,8 @@ import (
 
 const (
 	maxRetention = 14 * 24 * time.Hour
+	// shortestLease is the consumer's, which warns of a shorter timeout when it starts.
+	shortestLease = 2 * time.Second
 	// crowded is most of the 120,000 messages that SQS lets a queue have in flight.
 	crowded = 100_000
 )
@@ -71,8 +73,8 @@ func visibility(q sqsx.Queue) Finding {
 	const check = "visibility"
 	detail, fix := "the timeout is "+span(q.Visibility), setAttribute(q, "VisibilityTimeout=30")
 	switch {
-	case q.Visibility < 5*time.Second:
-		return Finding{check, Warning, detail + ", so one slow heartbeat can run a message twice, and a failing one soon uses up its receives", fix}
+	case q.Visibility < shortestLease:
+		return Finding{check, Warning, detail + ", too short for a heartbeat, so consumers lease messages for " + span(shortestLease), fix}
 	case q.Visibility > 15*time.Minute:
 		return Finding{check, Warning, detail + ", so a crash hides messages for that long; heartbeats already cover slow handlers", fix}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sqsbreaker/sqsbreaker/breaker"
+	"github.com/sqsbreaker/sqsbreaker/internal/redisx"
 )
 
 // NoRedis is the finding when no Redis was named.
@@ -30,14 +31,14 @@ func Redis(ctx context.Context, store *breaker.Store) []Finding {
 	if err := store.Ping(ctx); err != nil {
 		return []Finding{RedisFailed(err)}
 	}
-	client, prefix := store.Redis()
-	findings := []Finding{{"redis", OK, "it runs the breaker's script, and takes writes under " + prefix + ":", ""}}
+	conn := redisx.Of(store)
+	findings := []Finding{{"redis", OK, "it runs the breaker's script, and takes writes under " + conn.Prefix + ":", ""}}
 
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	cluster, isCluster := client.(*redis.ClusterClient)
+	cluster, isCluster := conn.Client.(*redis.ClusterClient)
 	if !isCluster {
-		return append(findings, eviction(ctx, client))
+		return append(findings, eviction(ctx, conn.Client))
 	}
 
 	var mu sync.Mutex
@@ -66,7 +67,7 @@ func eviction(ctx context.Context, server redis.UniversalClient) Finding {
 	switch {
 	case err != nil || policy == "":
 		return Finding{check, Skipped, "INFO does not give the eviction policy here",
-			"Allow INFO for this user, or check by hand that maxmemory-policy is noeviction."}
+			"A consumer does not need INFO. Run doctor again as a user with +info, such as the operator, or check by hand that maxmemory-policy is noeviction."}
 	case policy == "noeviction":
 		return Finding{check, OK, "the policy is noeviction", ""}
 	case limit == "0":
