@@ -39,7 +39,9 @@ func withProducerRig(t *testing.T, queue string, test func(*testing.T, *producer
 
 func (r *producerRig) newPublisher(cfg consumer.PublisherConfig) *consumer.Publisher {
 	r.t.Helper()
-	cfg.SQS = r.server.Client()
+	if cfg.SQS == nil {
+		cfg.SQS = r.server.Client()
+	}
 	if cfg.Queue == "" {
 		cfg.Queue = r.queue.Name()
 	}
@@ -47,7 +49,7 @@ func (r *producerRig) newPublisher(cfg consumer.PublisherConfig) *consumer.Publi
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	r.t.Cleanup(p.Close)
+	r.t.Cleanup(func() { p.Close() })
 	return p
 }
 

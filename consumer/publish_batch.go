@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"strconv"
 	"time"
 
@@ -15,10 +14,7 @@ import (
 	"github.com/sqsbreaker/sqsbreaker/internal/sqsx"
 )
 
-const (
-	publishAttempts   = 5
-	publishFirstPause = 100 * time.Millisecond
-)
+const publishAttempts = 5
 
 var errPublishOrder = errors.New("an earlier message of its group failed")
 
@@ -89,16 +85,17 @@ func publishBatches(round []*publishParcel) (batches []publishBatch) {
 func (p *Publisher) send(ctx context.Context, batch publishBatch) error {
 	url, err := p.address(ctx, batch)
 	if err != nil {
+		forgetExpired(p.client, err)
 		batch.withhold(err)
 		return err
 	}
-	for attempt, pause := 1, publishFirstPause; ; attempt, pause = attempt+1, 2*pause {
+	for attempt := 1; ; attempt++ {
 		batch, err = p.sendOnce(ctx, url, batch)
 		if len(batch) == 0 || attempt == publishAttempts {
 			return err
 		}
 		select {
-		case <-time.After(pause + rand.N(pause)):
+		case <-time.After(sqsBackoff(attempt)):
 		case <-ctx.Done():
 			for _, parcel := range batch {
 				parcel.result.Err = fmt.Errorf("%w, after: %w", ctx.Err(), parcel.result.Err)
@@ -120,6 +117,7 @@ func (p *Publisher) sendOnce(ctx context.Context, url string, batch publishBatch
 	// The SDK's retries would multiply ours, and spend a quota that the user's client shares.
 	out, err := p.client.SendMessageBatch(ctx, input, func(o *sqs.Options) { o.Retryer = aws.NopRetryer{} })
 	if err != nil {
+		forgetExpired(p.client, err)
 		if sqsx.IsDenied(err) {
 			err = fmt.Errorf("access denied; allow sqs:SendMessage, and kms:GenerateDataKey if the queue uses KMS: %w", err)
 		}
@@ -150,4 +148,12 @@ func (p *Publisher) sendOnce(ctx context.Context, url string, batch publishBatch
 		}
 	}
 	return again, nil
+}
+
+// forgetExpired makes the client fetch new credentials if err says that its own have
+// expired. Its cache believes in them until their stated end.
+func forgetExpired(client *sqs.Client, err error) {
+	if cache, ok := client.Options().Credentials.(*aws.CredentialsCache); ok && sqsx.IsExpired(err) {
+		cache.Invalidate()
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -84,12 +85,16 @@ func NewPublisher(cfg PublisherConfig) (*Publisher, error) {
 	return p, nil
 }
 
-// Close closes the publisher's idle connections.
-func (p *Publisher) Close() { p.closeIdle() }
+// Close closes the publisher's idle connections. It returns nil.
+func (p *Publisher) Close() error {
+	p.closeIdle()
+	return nil
+}
 
 // Publish sends messages in as few calls as it can, and waits for SQS to confirm
 // them. It always returns one result for each, in order. The error is nil if all
-// were sent, and otherwise wraps that of the first one that was not.
+// were sent, and otherwise wraps that of the first one that was not. It matches
+// [ErrNotSent] only if every result does, so that the whole call is safe to repeat.
 //
 // A message that SQS refuses does not stop the others, except on a FIFO queue,
 // where the later messages of its group are not sent. A call that fails as a
@@ -185,6 +190,20 @@ func (p *Publisher) summarize(results []PublishResult) error {
 	case len(results) == 1:
 		return fmt.Errorf("publishing a message to %s: %w", p.ref.Name, results[0].Err)
 	}
+	cause := results[first].Err
+	if slices.ContainsFunc(results, func(r PublishResult) bool { return !errors.Is(r.Err, ErrNotSent) }) {
+		cause = partlySentError{cause}
+	}
 	return fmt.Errorf("publishing to %s: %d of %d messages failed, the first at index %d: %w",
-		p.ref.Name, failed, len(results), first, results[first].Err)
+		p.ref.Name, failed, len(results), first, cause)
+}
+
+// A partlySentError matches all that its cause does, except [ErrNotSent].
+type partlySentError struct{ cause error }
+
+func (e partlySentError) Error() string      { return e.cause.Error() }
+func (e partlySentError) As(target any) bool { return errors.As(e.cause, target) }
+
+func (e partlySentError) Is(target error) bool {
+	return target != ErrNotSent && errors.Is(e.cause, target)
 }

@@ -2,8 +2,10 @@ package consumer_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -19,6 +21,8 @@ import (
 	"github.com/sqsbreaker/sqsbreaker/consumer"
 	"github.com/sqsbreaker/sqsbreaker/internal/fakesqs"
 )
+
+var _ io.Closer = (*consumer.Publisher)(nil)
 
 // numberedOutgoing makes n messages whose bodies are their indexes, dealt among groups.
 func numberedOutgoing(n int, groups ...string) []consumer.Outgoing {
@@ -151,7 +155,7 @@ func TestPublishSaysWhatSQSWouldRefuseAndSendsTheRest(t *testing.T) {
 		withProducerRig(t, queue, func(t *testing.T, r *producerRig) {
 			for want, bad := range cases {
 				results, err := r.publisher.Publish(t.Context(), bad, consumer.Outgoing{JSON: 2, GroupID: "g"})
-				if !errors.Is(err, consumer.ErrNotSent) || !strings.Contains(err.Error(), want) || results[0].Err == nil || results[1].Err != nil {
+				if !errors.Is(results[0].Err, consumer.ErrNotSent) || !strings.Contains(fmt.Sprint(err), want) || results[1].Err != nil {
 					t.Errorf("want %q for the first alone; got %v, with %v", want, err, results)
 				}
 			}
@@ -160,6 +164,40 @@ func TestPublishSaysWhatSQSWouldRefuseAndSendsTheRest(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestPublishSaysNotSentOnlyIfNothingWasOffered(t *testing.T) {
+	withProducerRig(t, "orders", func(t *testing.T, r *producerRig) {
+		good, bad := consumer.Outgoing{JSON: 1}, consumer.Outgoing{JSON: math.NaN()}
+		if _, err := r.publisher.Publish(t.Context(), bad, bad); !errors.Is(err, consumer.ErrNotSent) {
+			t.Errorf("with none sent: %v", err)
+		}
+		_, err := r.publisher.Publish(t.Context(), bad, good)
+		if _, hasCause := errors.AsType[*json.UnsupportedValueError](err); !hasCause || errors.Is(err, consumer.ErrNotSent) {
+			t.Errorf("with one sent: %v", err)
+		}
+		r.faultSends(func(int) fakesqs.Fault { return fakesqs.Fault{LoseReply: true} })
+		if _, err := r.publisher.Publish(t.Context(), bad, good); err == nil || errors.Is(err, consumer.ErrNotSent) {
+			t.Errorf("with one in doubt: %v", err)
+		}
+	})
+}
+
+func TestPublishFetchesNewCredentialsWhenItsOwnHaveExpired(t *testing.T) {
+	withProducerRig(t, "orders", func(t *testing.T, r *producerRig) {
+		var fetches atomic.Int64
+		p := r.newPublisher(consumer.PublisherConfig{Queue: r.queue.URL(), SQS: r.server.Client(func(o *sqs.Options) {
+			o.Credentials = aws.NewCredentialsCache(aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
+				return aws.Credentials{AccessKeyID: fmt.Sprint("key", fetches.Add(1)), SecretAccessKey: "dummy"}, nil
+			}))
+		})})
+		r.server.SetFault(func(request fakesqs.Request) fakesqs.Fault {
+			return map[string]fakesqs.Fault{"key1": {Code: "ExpiredToken"}}[request.AccessKey]
+		})
+		if _, err := p.Publish(t.Context(), numberedOutgoing(1)...); err != nil || r.sendCalls() != 2 {
+			t.Errorf("got %v after %d calls", err, r.sendCalls())
+		}
+	})
 }
 
 func TestPublishRetriesWhatIsNotTheSendersFault(t *testing.T) {
@@ -210,9 +248,9 @@ func TestPublishEndsWithItsContext(t *testing.T) {
 	withProducerRig(t, "orders", func(t *testing.T, r *producerRig) {
 		r.faultSends(func(int) fakesqs.Fault { return fakesqs.Fault{Code: "InternalError"} })
 		ctx, cancel := context.WithCancel(t.Context())
-		time.AfterFunc(50*time.Millisecond, cancel)
+		time.AfterFunc(20*time.Millisecond, cancel)
 		began := time.Now()
-		if _, err := r.publisher.Publish(ctx, numberedOutgoing(1)...); !errors.Is(err, context.Canceled) || time.Since(began) != 50*time.Millisecond {
+		if _, err := r.publisher.Publish(ctx, numberedOutgoing(1)...); !errors.Is(err, context.Canceled) || time.Since(began) != 20*time.Millisecond {
 			t.Errorf("got %v after %v", err, time.Since(began))
 		}
 	})
