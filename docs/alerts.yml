@@ -39,7 +39,7 @@ groups:
           description: No worker takes their type, or they cannot be deleted or dead-lettered. The log says which.
 
       - alert: SQSBreakerOldMessages
-        expr: histogram_quantile(0.9, sum by (le, messaging_destination_name, sqsbreaker_worker) (rate(sqsbreaker_message_age_seconds_bucket[10m]))) > 900
+        expr: histogram_quantile(0.9, sum by (le, messaging_destination_name, sqsbreaker_worker) (rate(sqsbreaker_messages_age_seconds_bucket[10m]))) > 900
         for: 10m
         labels:
           severity: warning

@@ -44,7 +44,7 @@ func newMetrics(meter metric.Meter) (*metrics, error) {
 	m := &metrics{
 		runs: seconds("messaging.process.duration", "How long a handler ran.",
 			.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300, 900),
-		age: seconds("sqsbreaker.message.age", "The time from a message's first send to the start of a run.",
+		age: seconds("sqsbreaker.messages.age", "The time from a message's first send to the start of a run.",
 			.05, .25, 1, 5, 15, 60, 300, 900, 3600, 4*3600, 12*3600, 24*3600, 4*24*3600),
 		requests: seconds("messaging.client.operation.duration", "How long an SQS call took, long polls included.",
 			.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 25),
@@ -57,7 +57,7 @@ func newMetrics(meter metric.Meter) (*metrics, error) {
 		},
 		load:         gauge("sqsbreaker.worker.messages", "{message}", "Messages that a worker is running, has waiting, or holds for a breaker."),
 		breakerState: gauge("sqsbreaker.breaker.state", "", "1 for the state that a breaker is in, and 0 for the others."),
-		degraded:     gauge("sqsbreaker.store.degraded", "", "1 while Redis is away."),
+		degraded:     gauge("sqsbreaker.store.degraded", "", "1 while a breaker or a rate limit cannot use Redis."),
 	}
 	return m, errors.Join(errs...)
 }

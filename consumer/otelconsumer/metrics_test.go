@@ -54,8 +54,8 @@ func TestRunsAreMeasuredByOutcome(t *testing.T) {
 		for _, kind := range []string{"panic", "timeout", "_OTHER"} {
 			r.want(1, runs, `outcome="failed"`, `error_type="`+kind+`"`)
 		}
-		r.want(0, "sqsbreaker_message_age_seconds_bucket", `le="5"`)
-		r.want(7, "sqsbreaker_message_age_seconds_bucket", `le="15"`)
+		r.want(0, "sqsbreaker_messages_age_seconds_bucket", `le="5"`)
+		r.want(7, "sqsbreaker_messages_age_seconds_bucket", `le="15"`)
 		r.want(8, "messaging_client_consumed_messages_total")
 		r.want(1, "sqsbreaker_messages_dead_lettered_total", `worker="charge"`)
 		r.want(1, "sqsbreaker_messages_unhandled_total", `worker=""`)

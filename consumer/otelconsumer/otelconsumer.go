@@ -29,6 +29,7 @@ const (
 	outcomeKey = attribute.Key("sqsbreaker.outcome")
 	breakerKey = attribute.Key("sqsbreaker.breaker")
 	stateKey   = attribute.Key("sqsbreaker.state")
+	typeKey    = attribute.Key("sqsbreaker.message.type") // the sender's text, so only in spans
 	attemptKey = attribute.Key("sqsbreaker.attempt")
 )
 
@@ -68,9 +69,13 @@ func Instrument(cfg *consumer.Config, opts Options) error {
 
 // InstrumentPublisher changes cfg so that each message gets a span, and carries
 // its context to the consumer. An Inject that cfg already has is kept, and runs first.
-func InstrumentPublisher(cfg *consumer.PublisherConfig, opts Options) {
+// Call it once, after setting cfg.Queue.
+func InstrumentPublisher(cfg *consumer.PublisherConfig, opts Options) error {
+	queue, err := sqsx.ParseRef(cfg.Queue)
+	if err != nil {
+		return fmt.Errorf("otelconsumer: PublisherConfig.Queue: %w", err)
+	}
 	t := newTracing(opts)
-	queue, _ := sqsx.ParseRef(cfg.Queue) // NewPublisher reports a bad one
 	first := cfg.Inject
 	cfg.Inject = func(ctx context.Context, m *consumer.Outgoing) {
 		if first != nil {
@@ -78,4 +83,5 @@ func InstrumentPublisher(cfg *consumer.PublisherConfig, opts Options) {
 		}
 		t.create(ctx, queue.Name, m)
 	}
+	return nil
 }

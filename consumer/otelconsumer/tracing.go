@@ -2,8 +2,10 @@ package otelconsumer
 
 import (
 	"context"
+	"errors"
 	"maps"
 
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/propagation"
@@ -43,7 +45,7 @@ func (t tracing) process(next consumer.Handler) consumer.Handler {
 			semconv.MessagingDestinationName(m.Queue),
 			semconv.MessagingMessageID(m.ID),
 			semconv.MessagingMessageBodySize(len(m.Body)),
-			workerKey.String(sqsx.Clip(m.Type, maxTextBytes)),
+			typeKey.String(sqsx.Clip(m.Type, maxTextBytes)),
 			attemptKey.Int(m.Attempt),
 		)}
 		if sender := trace.LinkFromContext(ctx); sender.SpanContext.IsValid() {
@@ -53,7 +55,7 @@ func (t tracing) process(next consumer.Handler) consumer.Handler {
 		defer span.End()
 
 		err := next(ctx, m)
-		outcome := consumer.OutcomeOf(err)
+		outcome := outcomeOf(ctx, err)
 		span.SetAttributes(outcomeKey.String(string(outcome)))
 		if isError(outcome) {
 			span.SetAttributes(handlerErrorType(err))
@@ -61,6 +63,17 @@ func (t tracing) process(next consumer.Handler) consumer.Handler {
 		}
 		return err
 	}
+}
+
+// outcomeOf adds what the error alone does not show: that a stop or a lost lease ended the run.
+func outcomeOf(ctx context.Context, err error) consumer.Outcome {
+	outcome, cause := consumer.OutcomeOf(err), context.Cause(ctx)
+	interrupted := errors.Is(cause, consumer.ErrLeaseLost) || errors.Is(cause, consumer.ErrDrainTimeout)
+	undecided := outcome == consumer.OutcomeFailed || outcome == consumer.OutcomeRefused
+	if interrupted && (undecided || errors.Is(err, context.Canceled) || errors.Is(err, cause)) {
+		return consumer.OutcomeCanceled
+	}
+	return outcome
 }
 
 // extract prefers the attributes to the AWSTraceHeader.
@@ -82,7 +95,7 @@ func (t tracing) create(ctx context.Context, queue string, m *consumer.Outgoing)
 		semconv.MessagingOperationTypeCreate,
 		semconv.MessagingDestinationName(queue),
 		semconv.MessagingMessageBodySize(len(m.Body)),
-		workerKey.String(sqsx.Clip(m.Type, maxTextBytes)),
+		typeKey.String(sqsx.Clip(m.Type, maxTextBytes)),
 	))
 	defer span.End()
 
@@ -107,9 +120,9 @@ func (t tracing) create(ctx context.Context, queue string, m *consumer.Outgoing)
 // adds. Tracing must not cost it that, and the AWSTraceHeader takes no room.
 func roomy(body []byte, attributes map[string]consumer.Attribute) bool {
 	const spareBytes = 4 << 10
-	size := len(body) + spareBytes
+	values := make(map[string]types.MessageAttributeValue, len(attributes))
 	for name, a := range attributes {
-		size += len(name) + len(a.DataType) + len(a.Value) + len(a.Binary)
+		values[name] = types.MessageAttributeValue{DataType: &a.DataType, StringValue: &a.Value, BinaryValue: a.Binary}
 	}
-	return len(attributes) < sqsx.MaxAttributes && size <= sqsx.MaxBytes
+	return len(values) < sqsx.MaxAttributes && sqsx.Size(string(body), values)+spareBytes <= sqsx.MaxBytes
 }

@@ -3,6 +3,7 @@ package otelconsumer_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -42,7 +43,9 @@ func attributeOf(span sdktrace.ReadOnlySpan, key attribute.Key) string {
 func (r *rig) publish(ctx context.Context, cfg consumer.PublisherConfig, m consumer.Outgoing) (id string) {
 	r.t.Helper()
 	cfg.SQS, cfg.Queue = r.server.Client(), r.queue.URL()
-	otelconsumer.InstrumentPublisher(&cfg, r.options)
+	if err := otelconsumer.InstrumentPublisher(&cfg, r.options); err != nil {
+		r.t.Fatal(err)
+	}
 	p, err := consumer.NewPublisher(cfg)
 	if err != nil {
 		r.t.Fatal(err)
@@ -143,6 +146,64 @@ func TestOnlyAFailureMarksTheSpanAsAnError(t *testing.T) {
 				t.Errorf("%s: got %v with %v", body, span.Status(), span.Attributes())
 			}
 		})
+	}
+}
+
+func TestARunThatLosesItsLeaseIsCanceledInItsSpanAndInMetrics(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.send("charge", "hang")
+		r.run(consumer.Config{}, consumer.Worker{Handler: obey, Timeout: time.Hour})
+		r.server.SetFault(func(fakesqs.Request) fakesqs.Fault { return fakesqs.Fault{Code: "InternalError"} })
+		advance(5 * time.Minute)
+		r.want(1, "messaging_process_duration_seconds_count", `sqsbreaker_outcome="canceled"`)
+		r.wantCanceledSpan()
+	})
+}
+
+func TestARunThatAStopCutsShortIsCanceledInItsSpan(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.send("charge", "hang")
+		cfg := consumer.Config{SQS: r.server.Client(), Logger: slog.New(slog.DiscardHandler), Queues: []consumer.Queue{{
+			Name: "orders", Workers: []consumer.Worker{{Handler: obey, Timeout: time.Hour}},
+		}}}
+		if err := otelconsumer.Instrument(&cfg, r.options); err != nil {
+			t.Fatal(err)
+		}
+		c, err := consumer.New(cfg)
+		if err != nil {
+			t.Fatal(err)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_ = c.Run(ctx) // an unclean stop
+		r.want(1, "messaging_process_duration_seconds_count", `sqsbreaker_outcome="canceled"`)
+		r.wantCanceledSpan()
+	})
+}
+
+func (r *rig) wantCanceledSpan() {
+	r.t.Helper()
+	if span := r.span("process orders"); attributeOf(span, "sqsbreaker.outcome") != "canceled" || span.Status().Code != codes.Unset {
+		r.t.Errorf("got %v with %v", span.Status(), span.Attributes())
+	}
+}
+
+func TestSpansCarryTheMessagesTypeApartFromTheWorker(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.publish(t.Context(), consumer.PublisherConfig{}, consumer.Outgoing{Type: "charge", JSON: 1})
+		r.run(consumer.Config{}, consumer.Worker{Handler: succeed})
+		for _, name := range []string{"create orders", "process orders"} {
+			if span := r.span(name); attributeOf(span, "sqsbreaker.message.type") != "charge" || attributeOf(span, "sqsbreaker.worker") != "" {
+				t.Errorf("%s has %v", name, span.Attributes())
+			}
+		}
+	})
+}
+
+func TestInstrumentPublisherNeedsTheQueue(t *testing.T) {
+	var cfg consumer.PublisherConfig
+	if err := otelconsumer.InstrumentPublisher(&cfg, otelconsumer.Options{}); !strings.Contains(fmt.Sprint(err), "PublisherConfig.Queue") || cfg.Inject != nil {
+		t.Errorf("got %v", err)
 	}
 }
 
