@@ -4,7 +4,7 @@
 //
 //	synctest.Test(t, func(t *testing.T) {
 //		h := consumertest.Start(t, app.ConsumerConfig())
-//		h.Send(consumer.Message{Type: "charge", Body: []byte(`{"cents": 500}`)})
+//		h.Send("orders", consumer.Outgoing{Type: "charge", Body: []byte(`{"cents": 500}`)})
 //		h.Advance(time.Hour)
 //		if dead := h.DeadLetters("orders"); len(dead) > 0 {
 //			t.Errorf("dead-lettered: %s", dead[0].Body)

@@ -8,7 +8,6 @@ import (
 	"runtime"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -22,26 +21,16 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// docs/testing.md shows this test.
+// The example and docs/testing.md show this test.
 func TestThreeFailuresOpenItAndOneProbeClosesIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var recovered atomic.Bool
-		charge := func(context.Context, *consumer.Message) error {
-			if recovered.Load() {
-				return nil
-			}
-			return errors.New("payments is down")
-		}
-		h := consumertest.Start(t, consumer.Config{Queues: []consumer.Queue{{Name: "orders", Workers: []consumer.Worker{{
-			Type: "charge", Handler: charge, Breaker: &breaker.Config{FailureLimit: 3, ResetTimeout: time.Minute},
-		}}}}})
+		h := consumertest.Start(t, ordersConfig(failFirstAttempt))
 		for range 3 {
-			h.Send(consumer.Message{Type: "charge", Body: []byte("{}")})
+			h.Send("orders", consumer.Outgoing{Type: "charge", JSON: 500})
 		}
 		if h.State("orders/charge") != breaker.Open {
 			t.Fatal("want it open after three failures")
 		}
-		recovered.Store(true)
 		h.Advance(time.Minute + time.Second)
 		if h.State("orders/charge") != breaker.Closed || !h.Runs()[3].Probe {
 			t.Fatal("want it closed by a probe")
@@ -57,12 +46,12 @@ func returning(err error) consumer.Worker {
 	return consumer.Worker{Handler: func(context.Context, *consumer.Message) error { return err }}
 }
 
-var anyMessage = consumer.Message{Body: []byte("{}")}
+var anyMessage = consumer.Outgoing{Body: []byte("{}")}
 
 func TestAHandledMessageLeavesTheQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := consumertest.Start(t, config("orders", returning(nil)))
-		id := h.Send(anyMessage)
+		id := h.Send("orders", anyMessage)
 		if runs := h.Runs(); len(runs) != 1 || runs[0].MessageID != id || runs[0].Outcome != consumer.OutcomeSucceeded {
 			t.Errorf("runs %+v, want one success of %s", runs, id)
 		}
@@ -77,7 +66,7 @@ func TestAQueueHasTheSetUpGiven(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := consumertest.Start(t, config("orders", returning(errors.New("no"))),
 			consumertest.Queue{Name: "orders", VisibilityTimeout: time.Hour, MaxReceiveCount: 2})
-		h.Send(anyMessage)
+		h.Send("orders", anyMessage)
 		h.Advance(90 * time.Minute)
 		if runs, dead := len(h.Runs()), len(h.DeadLetters("orders")); runs != 2 || dead != 0 {
 			t.Errorf("%d runs and %d dead letters, want 2 and 0", runs, dead)
@@ -92,13 +81,13 @@ func TestAQueueHasTheSetUpGiven(t *testing.T) {
 func TestADeadLetterShowsWhatWasSentAndWhy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := consumertest.Start(t, config("orders.fifo", returning(consumer.Permanent(errors.New("no such card")))))
-		sent := consumer.Message{Type: "charge", Body: []byte("{}"), GroupID: "g", TraceHeader: "Root=1", Attributes: map[string]consumer.Attribute{
+		sent := consumer.Outgoing{Type: "charge", Body: []byte("{}"), GroupID: "g", TraceHeader: "Root=1", Attributes: map[string]consumer.Attribute{
 			"worker": {DataType: "String", Value: "charge"},
 			"cents":  {DataType: "Number", Value: "5"},
 			"logo":   {DataType: "Binary.png", Binary: []byte{0, 255}},
 		}}
-		want := sent
-		want.ID, want.Queue, want.SentAt = h.Send(sent), "orders-dlq.fifo", time.UnixMilli(time.Now().UnixMilli())
+		want := consumer.Message{Type: sent.Type, Body: sent.Body, GroupID: sent.GroupID, TraceHeader: sent.TraceHeader, Attributes: sent.Attributes}
+		want.ID, want.Queue, want.SentAt = h.Send("orders.fifo", sent), "orders-dlq.fifo", time.UnixMilli(time.Now().UnixMilli())
 		h.Advance(time.Second)
 
 		dead := h.DeadLetters("orders.fifo")
@@ -125,7 +114,7 @@ func TestAProductionConfigurationRunsUnchanged(t *testing.T) {
 			}
 		}
 		h := consumertest.Start(t, cfg)
-		h.Send(anyMessage)
+		h.Send(queue, anyMessage)
 		h.Advance(time.Second)
 		if got := len(h.Messages(graveyard)); got != 1 {
 			t.Fatalf("%d messages in the worker's dead-letter queue, want 1", got)
@@ -145,7 +134,7 @@ func TestAnOrderThroughTheStoreHoldsMessages(t *testing.T) {
 		if _, err := h.Store().Apply(t.Context(), "payments", breaker.Order{Action: breaker.HoldOpen, Author: "test", Reason: "test", For: time.Hour}); err != nil {
 			t.Fatal(err)
 		}
-		h.Send(anyMessage)
+		h.Send("orders", anyMessage)
 		h.Advance(59 * time.Minute)
 		if runs, state := len(h.Runs()), h.State("payments"); runs != 0 || state != breaker.Open {
 			t.Errorf("%d runs and %s under the order", runs, state)
@@ -170,19 +159,17 @@ func (r *fatalRecorder) Fatalf(format string, args ...any) {
 
 func TestAMistakeFailsTheTestAndNamesItsCause(t *testing.T) {
 	good := config("orders", returning(nil))
-	two := config("refunds", returning(nil))
-	two.Queues = append(two.Queues, good.Queues...)
 	for want, mistake := range map[string]func(testing.TB){
 		"Handler": func(t testing.TB) { consumertest.Start(t, config("orders", consumer.Worker{})) },
 		"whole seconds": func(t testing.TB) {
 			consumertest.Start(t, good, consumertest.Queue{Name: "orders", VisibilityTimeout: 30})
 		},
-		`no queue "order"`:  func(t testing.TB) { consumertest.Start(t, good).Messages("order") },
-		"breaker named":     func(t testing.TB) { consumertest.Start(t, good).State("payments") },
-		"MessageBody":       func(t testing.TB) { consumertest.Start(t, good).Send(consumer.Message{}) },
-		"not valid UTF-8":   func(t testing.TB) { consumertest.Start(t, good).Send(consumer.Message{Body: []byte{0xff}}) },
-		"message's Queue":   func(t testing.TB) { consumertest.Start(t, two).Send(anyMessage) },
-		"no redrive policy": func(t testing.TB) { consumertest.Start(t, good).DeadLetters("orders-dlq") },
+		`no queue "order"`:   func(t testing.TB) { consumertest.Start(t, good).Messages("order") },
+		"breaker named":      func(t testing.TB) { consumertest.Start(t, good).State("payments") },
+		"body is empty":      func(t testing.TB) { consumertest.Start(t, good).Send("orders", consumer.Outgoing{}) },
+		"not UTF-8":          func(t testing.TB) { consumertest.Start(t, good).Send("orders", consumer.Outgoing{Body: []byte{0xff}}) },
+		`no queue "refunds"`: func(t testing.TB) { consumertest.Start(t, good).Send("refunds", anyMessage) },
+		"no redrive policy":  func(t testing.TB) { consumertest.Start(t, good).DeadLetters("orders-dlq") },
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			recorder := &fatalRecorder{TB: t}

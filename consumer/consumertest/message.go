@@ -3,13 +3,10 @@ package consumertest
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"strconv"
 	"strings"
 	"testing/synctest"
-	"unicode/utf8"
 
-	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/sqsbreaker/sqsbreaker/consumer"
@@ -17,57 +14,21 @@ import (
 	"github.com/sqsbreaker/sqsbreaker/internal/sqsx"
 )
 
-// Send puts a message on a queue, within SQS's rules, and returns its id once
-// the consumer has done all that it can without time passing.
-//
-// It reads Queue, Type, Body, Attributes, GroupID and TraceHeader. Queue may be
-// empty if the consumer has only one. Type becomes the "worker" attribute.
-func (h *Harness) Send(m consumer.Message) (id string) {
+// Send publishes a message with a [consumer.Publisher], and returns its id once the
+// consumer has done all that it can without time passing.
+func (h *Harness) Send(queue string, m consumer.Outgoing) (id string) {
 	h.t.Helper()
-	if m.Queue == "" && len(h.queues) > 1 {
-		h.t.Fatalf("consumertest: set the message's Queue to one of %q", h.queues)
-	}
-	q := h.queue(cmp.Or(m.Queue, h.queues[0]))
-	if !utf8.Valid(m.Body) { // the SDK would replace the bad bytes
-		h.t.Fatalf("consumertest: send to queue %s: the body is not valid UTF-8", q.Name())
-	}
-
-	in := &sqs.SendMessageInput{
-		QueueUrl:          new(q.URL()),
-		MessageBody:       new(string(m.Body)),
-		MessageGroupId:    nilIfEmpty(m.GroupID),
-		MessageAttributes: map[string]types.MessageAttributeValue{},
-	}
-	for name, a := range m.Attributes {
-		in.MessageAttributes[name] = types.MessageAttributeValue{
-			DataType: new(cmp.Or(a.DataType, "String")), StringValue: nilIfEmpty(a.Value), BinaryValue: a.Binary,
-		}
-	}
-	if m.Type != "" {
-		in.MessageAttributes[consumer.TypeAttribute] = types.MessageAttributeValue{DataType: new("String"), StringValue: &m.Type}
-	}
-	if m.TraceHeader != "" {
-		in.MessageSystemAttributes = map[string]types.MessageSystemAttributeValue{
-			"AWSTraceHeader": {DataType: new("String"), StringValue: &m.TraceHeader},
-		}
-	}
-	if strings.HasSuffix(q.Name(), ".fifo") {
-		in.MessageDeduplicationId = new(rand.Text())
-	}
-
-	out, err := h.client.SendMessage(context.Background(), in)
+	p, err := consumer.NewPublisher(consumer.PublisherConfig{SQS: h.client, Queue: h.queue(queue).URL()})
 	if err != nil {
-		h.t.Fatalf("consumertest: send to queue %s: %v", q.Name(), err)
+		h.t.Fatalf("consumertest: %v", err)
+	}
+	defer p.Close()
+	results, err := p.Publish(context.Background(), m)
+	if err != nil {
+		h.t.Fatalf("consumertest: %v", err)
 	}
 	synctest.Wait()
-	return *out.MessageId
-}
-
-func nilIfEmpty(text string) *string {
-	if text == "" {
-		return nil
-	}
-	return &text
+	return results[0].ID
 }
 
 // Messages returns all that a queue has, in order: visible, delayed or in flight.
