@@ -46,8 +46,9 @@ type Config struct {
 	// first, doubling after each tenth of the time. Default: off.
 	RampUp time.Duration
 
-	// FailClosed refuses every call while Redis is away. Default: each process carries on behind a
-	// breaker of its own.
+	// FailClosed refuses every call while Redis is away. "Closed" is meant as for a door, and not
+	// as the state [Closed], which admits calls. Default: each process carries on behind a breaker
+	// of its own.
 	FailClosed bool
 
 	// Classify gives the outcome for a non-nil error, other than the caller's own cancellation.
@@ -55,8 +56,9 @@ type Config struct {
 	// other error is a failure.
 	Classify func(error) Outcome
 
-	// Redact gives the text that is stored and logged as the last error, of which 512 bytes are
-	// kept. Default: the error's own text.
+	// Redact gives the text that the breaker itself stores and logs as the last error, of which
+	// 512 bytes are kept. It does not cover a consumer's log, dead-letter reasons or spans, which
+	// get the handler's error as it is. Default: the error's own text.
 	Redact func(error) string
 
 	// OnChange is called once for each change that this Breaker sees, in order, on a goroutine of

@@ -53,13 +53,14 @@ func (a *Action) UnmarshalText(text []byte) error {
 type Order struct {
 	_ [0]func()
 
-	Action Action
+	Action Action        // required
 	Author string        // up to 1,024 bytes. Default: none
 	Reason string        // up to 1,024 bytes. Default: none
 	For    time.Duration // how long HoldOpen or Bypass stands. Default: until it is lifted
 
-	At    time.Time // set in a Status: when the order was given
-	Until time.Time // set in a Status: when it expires; zero if it does not
+	// A Status sets these, and Apply ignores them.
+	At    time.Time // when the order was given
+	Until time.Time // when it expires; zero if it does not
 }
 
 // Apply gives an order to the named breaker, creating it if it is missing, and returns the status

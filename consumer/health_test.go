@@ -95,11 +95,7 @@ func TestMessagesFlowWithoutRedisUnlessTheBreakerFailsClosed(t *testing.T) {
 		redis.SetDown(false)
 		w.pass(10 * time.Second)
 		w.expectAllDoneOnce(2)
-		var degraded []bool
-		for _, e := range w.eventsOf(consumer.EventStore) {
-			degraded = append(degraded, e.Degraded)
-		}
-		sameList(w, "store events", degraded, true, false)
+		sameList(w, "store events", w.storeEvents(), true, false)
 	})
 }
 
@@ -123,4 +119,54 @@ func TestAProcessTellsTheFleetWhatItHolds(t *testing.T) {
 		w.mustStop(p)
 		equal(w, "processes", len(fleet()), 0)
 	})
+}
+
+func TestARateLimitThatFellBackIsDegradedUntilItsKeyWorks(t *testing.T) {
+	const key = "sqsbreaker:rate:phone"
+	for name, damage := range map[string][]any{
+		"another type":    {"SET", key, "text"},
+		"a newer version": {"HSET", key, "v", "2"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, standardQueue, func(w *world) {
+				client := redistest.Bubble(w.T).Client()
+				w.store = breaker.NewRedisStore(client)
+				equal(w, "damaging the key", client.Do(w.Context(), damage...).Err(), nil)
+				w.send("", "a")
+				p := w.start(w.limited())
+				w.pass(time.Minute)
+				w.expectAllDoneOnce(1)
+				equal(w, "degraded", p.Health().Degraded, true)
+				sameList(w, "problems", p.Health().Problems, `degraded: rate limit "phone" cannot use Redis, so it works per process`)
+
+				client.Del(w.Context(), key)
+				w.pass(15 * time.Second) // with no message to try it
+				equal(w, "degraded", p.Health().Degraded, false)
+				equal(w, "turns that checking took", client.HGet(w.Context(), key, "taken").Val(), "0")
+				sameList(w, "store events", w.storeEvents(), false, true, false)
+			})
+		})
+	}
+}
+
+func TestAStoreWithoutBreakersLogsToTheConsumersLogger(t *testing.T) {
+	inWorld(t, standardQueue, func(w *world) {
+		redis := redistest.Bubble(w.T)
+		redis.SetDown(true)
+		w.store = breaker.NewRedisStore(redis.Client())
+		w.start(w.limited())
+		w.pass(time.Minute)
+		w.expectLogged("store is degraded", 1)
+	})
+}
+
+func (w *world) limited() consumer.Worker {
+	return consumer.Worker{Handler: w.returns(nil), RateLimit: &consumer.RateLimit{Name: "phone", PerSecond: 10}}
+}
+
+func (w *world) storeEvents() (degraded []bool) {
+	for _, e := range w.eventsOf(consumer.EventStore) {
+		degraded = append(degraded, e.Degraded)
+	}
+	return degraded
 }

@@ -1,6 +1,7 @@
 package presence_test
 
 import (
+	"os"
 	"reflect"
 	"strings"
 	"testing"
@@ -82,7 +83,35 @@ func TestASilentProcessExpiresAndIsRemoved(t *testing.T) {
 	})
 }
 
-func TestVersionOneIsReadAndDamageIsSkipped(t *testing.T) {
+func TestVersionOneIsWrittenAndRead(t *testing.T) {
+	text, err := os.ReadFile("testdata/v1/process.txt") // released, so it never changes
+	if err != nil {
+		t.Fatal(err)
+	}
+	golden := strings.TrimSpace(string(text))
+	synctest.Test(t, func(t *testing.T) {
+		want := presence.Process{
+			ID: "a1", Host: "web", PID: 7, StartedAt: time.Now().Add(-time.Hour).UTC(), Degraded: true, Stopping: true,
+			Workers: []presence.Worker{{
+				Queue: "orders", QueueURL: "https://sqs.eu-west-1.amazonaws.com/123456789012/orders",
+				Type: "charge", Breaker: "orders/charge", Concurrency: 10, Running: 1, Waiting: 2, Held: 3,
+			}},
+		}
+		client := redistest.Bubble(t).Client()
+		report(t, client, want, 75*time.Second)
+		if got := client.HGet(t.Context(), key, "a1").Val(); got != golden {
+			t.Errorf("wrote %s\nwant  %s", got, golden)
+		}
+
+		client.HSet(t.Context(), key, "a1", golden)
+		want.SeenAt = time.UnixMilli(time.Now().UnixMilli())
+		if got := list(t, client, "a1")[0]; !reflect.DeepEqual(got, want) {
+			t.Errorf("read %+v\nwant %+v", got, want)
+		}
+	})
+}
+
+func TestUnknownFieldsAndDamageAreSkipped(t *testing.T) {
 	client := redistest.Mini(t)
 	client.HSet(t.Context(), key,
 		"good", `1000 99999999999999 {"id":"good","host":"h","pid":7,"later":1,"workers":[{"queue":"q","held":4}]}`,

@@ -19,6 +19,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"go.uber.org/goleak"
 
+	"github.com/sqsbreaker/sqsbreaker/breaker"
 	"github.com/sqsbreaker/sqsbreaker/internal/ratelimit"
 	"github.com/sqsbreaker/sqsbreaker/internal/redistest"
 	"github.com/sqsbreaker/sqsbreaker/internal/redisx"
@@ -216,19 +217,34 @@ func TestEachProcessKeepsItsShareWhileRedisIsAway(t *testing.T) {
 	})
 }
 
+func hungClient(t *testing.T, dials *atomic.Int64) *redis.Client {
+	client := redis.NewClient(&redis.Options{
+		Addr: "127.0.0.1:0", ReadTimeout: -1, WriteTimeout: -1, PoolSize: 100,
+		Dialer: func(context.Context, string, string) (net.Conn, error) {
+			dials.Add(1)
+			ours, theirs := net.Pipe() // whose far end never reads
+			context.AfterFunc(t.Context(), func() { theirs.Close() })
+			return ours, nil
+		},
+	})
+	t.Cleanup(func() { client.Close() })
+	return client
+}
+
+func TestASlowRedisDegradesTheLimiterAfterTheStoresTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := breaker.NewRedisStore(hungClient(t, new(atomic.Int64)), breaker.WithTimeout(70*time.Millisecond))
+		limiter, start := ratelimit.New(redisx.Of(store), "n", 1, 1, quiet), time.Now()
+		if err := limiter.Wait(t.Context()); err != nil || time.Since(start) != 70*time.Millisecond || !limiter.Degraded() {
+			t.Errorf("got %v after %v; degraded: %v", err, time.Since(start), limiter.Degraded())
+		}
+	})
+}
+
 func TestAHungRedisCostsAFewTimeouts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var dials atomic.Int64
-		client := redis.NewClient(&redis.Options{
-			Addr: "127.0.0.1:0", ReadTimeout: -1, WriteTimeout: -1, PoolSize: 100,
-			Dialer: func(context.Context, string, string) (net.Conn, error) {
-				dials.Add(1)
-				ours, theirs := net.Pipe() // whose far end never reads
-				context.AfterFunc(t.Context(), func() { theirs.Close() })
-				return ours, nil
-			},
-		})
-		defer client.Close()
+		client := hungClient(t, &dials)
 		callers := press(t, 10, ratelimit.New(conn(client, "p"), "n", 100, 1, quiet))
 		near(t, "turns, at the whole limit for want of a share", callers.during(time.Minute), 6000, 0.07)
 		if dials.Load() > 10 {
