@@ -113,7 +113,7 @@ func (d *delivery) leftToSQS() bool {
 func (d *delivery) heldUntilCrash() bool {
 	p, w := d.process, d.message.worker
 	before := span{p.crashedAt - 2*second, p.crashedAt}
-	return p.crashed() && d.waits(before.from) && d.waits(before.to) && !d.uncopyable() && p.canCopy(d.queue(), before) &&
+	return p.crashed() && !d.troubled() && d.waits(before.from) && d.waits(before.to) && !d.uncopyable() && p.canCopy(d.queue(), before) &&
 		w.circuit != nil && !w.circuit.was(breaker.Closed, before) && p.reachesRedis(before) && !w.rateLimited &&
 		!slices.ContainsFunc(p.jobs, func(j *job) bool { return j.worker == w && j.overlaps(before) })
 }

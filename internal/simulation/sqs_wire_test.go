@@ -323,6 +323,9 @@ func (c *sqsCall) heard() {
 	case receiveAction:
 		for _, d := range c.deliveries {
 			d.heardAt = min(d.heardAt, c.to)
+			if took := c.to - c.from; c.fault != "" && took > d.queue().pollWait+second/2 {
+				d.setback = max(d.setback, took) // for all that the process can tell, the reply was late
+			}
 			for later := d.next; later != nil; later = later.next {
 				later.muddled = later.muddled || later.process == d.process && later.heardAt != never && d.queue().fifo
 			}
