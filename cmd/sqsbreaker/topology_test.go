@@ -10,9 +10,11 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sqsbreaker/sqsbreaker/breaker"
 	"github.com/sqsbreaker/sqsbreaker/internal/fakesqs"
 	"github.com/sqsbreaker/sqsbreaker/internal/presence"
 	"github.com/sqsbreaker/sqsbreaker/internal/redistest"
+	"github.com/sqsbreaker/sqsbreaker/internal/redisx"
 )
 
 // operate checks status, an order and doctor, with enough breakers to fall on every shard.
@@ -25,7 +27,7 @@ func operate(t *testing.T, client redis.UniversalClient, flags ...string) {
 		trip(t, client, fmt.Sprint("worker-", i), errDown)
 		rows = append(rows, fmt.Sprint("worker-", i, " open"))
 	}
-	must(t, presence.Report(t.Context(), client, "sqsbreaker", presence.Process{ID: "a", Host: "web", PID: 7}, time.Hour))
+	must(t, presence.Report(t.Context(), redisx.Of(breaker.NewRedisStore(client)), presence.Process{ID: "a", Host: "web", PID: 7}, time.Hour))
 	sh.run(exitOK, "status").says(rows...).says("web:7")
 	sh.run(exitOK, "close", "worker-3")
 	sh.run(exitOK, "status", "worker-3", "--check")
