@@ -150,7 +150,7 @@ func TestOnlyAFailureMarksTheSpanAsAnError(t *testing.T) {
 }
 
 func TestARunThatLosesItsLeaseIsCanceledInItsSpanAndInMetrics(t *testing.T) {
-	withRig(t, func(t *testing.T, r *rig) {
+	withRig(t, func(_ *testing.T, r *rig) {
 		r.send("charge", "hang")
 		r.run(consumer.Config{}, consumer.Worker{Handler: obey, Timeout: time.Hour})
 		r.server.SetFault(func(fakesqs.Request) fakesqs.Fault { return fakesqs.Fault{Code: "InternalError"} })
