@@ -46,12 +46,18 @@ func (q *queue) call(action string, timeout time.Duration, request func(context.
 	began := time.Now()
 	messages, err := request(ctx)
 	q.emit(Event{Kind: EventRequest, Action: action, Messages: messages, Duration: time.Since(began), Err: err})
-	if err != nil && sqsx.IsExpired(err) {
-		if cache, ok := q.client.Options().Credentials.(*aws.CredentialsCache); ok {
-			cache.Invalidate() // it believes in them until their stated end
-		}
+	if err != nil {
+		forgetExpired(q.client, err)
 	}
 	return err
+}
+
+// forgetExpired makes the client fetch new credentials if err says that its own have
+// expired. Its cache believes in them until their stated end.
+func forgetExpired(client *sqs.Client, err error) {
+	if cache, ok := client.Options().Credentials.(*aws.CredentialsCache); ok && sqsx.IsExpired(err) {
+		cache.Invalidate()
+	}
 }
 
 // callBatch starts a batch call, and later passes each entry's result to then.

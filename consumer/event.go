@@ -50,8 +50,8 @@ const (
 	// EventBreaker reports a breaker's state at the start and when it changes. It
 	// sets Breaker and State.
 	EventBreaker EventKind = "breaker"
-	// EventStore reports whether Redis is away, at the start and when that
-	// changes. It sets Degraded.
+	// EventStore reports whether a breaker or a rate limit cannot use Redis, at the
+	// start and when that changes. It sets Degraded.
 	EventStore EventKind = "store"
 )
 

@@ -51,7 +51,7 @@ func FuzzPayloadPointer(f *testing.F) {
 		}}
 		m := &Message{Body: bytes.Clone(body)}
 		_, err := payloads.load(t.Context(), m)
-		if err != nil && OutcomeOf(err) != OutcomePermanent || !bytes.Equal(m.Body, want) {
+		if err != nil && OutcomeOf(t.Context(), err) != OutcomePermanent || !bytes.Equal(m.Body, want) {
 			t.Errorf("became %q, with the error %v", m.Body, err)
 		}
 	})
@@ -91,7 +91,7 @@ func FuzzS3Events(f *testing.F) {
 			}
 			return nil
 		})(t.Context(), m)
-		if got := OutcomeOf(err); got != want {
+		if got := OutcomeOf(t.Context(), err); got != want {
 			t.Errorf("%v, want %v", got, want)
 		}
 	})

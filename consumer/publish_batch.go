@@ -149,11 +149,3 @@ func (p *Publisher) sendOnce(ctx context.Context, url string, batch publishBatch
 	}
 	return again, nil
 }
-
-// forgetExpired makes the client fetch new credentials if err says that its own have
-// expired. Its cache believes in them until their stated end.
-func forgetExpired(client *sqs.Client, err error) {
-	if cache, ok := client.Options().Credentials.(*aws.CredentialsCache); ok && sqsx.IsExpired(err) {
-		cache.Invalidate()
-	}
-}

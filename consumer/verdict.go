@@ -17,9 +17,9 @@ type verdict struct {
 	cleanUp func(context.Context) error
 }
 
-// OutcomeOf says what a handler's error asks for, so that middleware can tell a
-// [Snooze] from a failure. It cannot tell [OutcomeCanceled], which it reports as [OutcomeFailed].
-func OutcomeOf(err error) Outcome { return judge(err, nil).outcome }
+// OutcomeOf says what a handler's error means, given the handler's context, so that
+// middleware can tell a [Snooze] or a cancellation from a failure.
+func OutcomeOf(ctx context.Context, err error) Outcome { return judge(err, context.Cause(ctx)).outcome }
 
 // judge reads a handler's error. cause is why its context ended, if it did.
 func judge(err, cause error) verdict {

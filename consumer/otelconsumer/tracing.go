@@ -2,7 +2,6 @@ package otelconsumer
 
 import (
 	"context"
-	"errors"
 	"maps"
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
@@ -55,7 +54,7 @@ func (t tracing) process(next consumer.Handler) consumer.Handler {
 		defer span.End()
 
 		err := next(ctx, m)
-		outcome := outcomeOf(ctx, err)
+		outcome := consumer.OutcomeOf(ctx, err)
 		span.SetAttributes(outcomeKey.String(string(outcome)))
 		if isError(outcome) {
 			span.SetAttributes(handlerErrorType(err))
@@ -63,17 +62,6 @@ func (t tracing) process(next consumer.Handler) consumer.Handler {
 		}
 		return err
 	}
-}
-
-// outcomeOf adds what the error alone does not show: that a stop or a lost lease ended the run.
-func outcomeOf(ctx context.Context, err error) consumer.Outcome {
-	outcome, cause := consumer.OutcomeOf(err), context.Cause(ctx)
-	interrupted := errors.Is(cause, consumer.ErrLeaseLost) || errors.Is(cause, consumer.ErrDrainTimeout)
-	undecided := outcome == consumer.OutcomeFailed || outcome == consumer.OutcomeRefused
-	if interrupted && (undecided || errors.Is(err, context.Canceled) || errors.Is(err, cause)) {
-		return consumer.OutcomeCanceled
-	}
-	return outcome
 }
 
 // extract prefers the attributes to the AWSTraceHeader.
