@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [fleet, soak]
+  build-tags: [fleet]
 
 linters:
   default: standard
