@@ -76,8 +76,8 @@ func seeds() (first, count uint64) {
 	return max(*firstSeed, 1), count
 }
 
-func simulate(t *testing.T, seed uint64) *world {
-	w := &world{scenario: newScenario(seed)}
+func simulate(t *testing.T, seed uint64) (w *world) {
+	w = &world{scenario: newScenario(seed)}
 	defer func() {
 		// This is how synctest reports goroutines that outlive the bubble.
 		if leak := recover(); leak != nil {
