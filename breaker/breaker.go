@@ -200,6 +200,10 @@ func await(ctx context.Context, done <-chan struct{}) error {
 	if done == nil {
 		return nil
 	}
+	if ctx.Done() == nil { // a plain receive is much cheaper
+		<-done
+		return nil
+	}
 	select {
 	case <-done:
 		return nil

@@ -7,10 +7,10 @@ import (
 )
 
 const (
-	askEvery   = 250 * time.Millisecond // how long an answer serves Wait, and a refusal serves Admit
-	renewEvery = 2 * time.Second        // a third of the lease in breaker.lua
-	spacing    = time.Millisecond       // between calls under load, and the wait of a success for company
-	crowdedFor = 20 * time.Millisecond  // how long two admissions at once count as load
+	askEvery   = 250 * time.Millisecond  // how long an answer serves Wait, and a refusal serves Admit
+	renewEvery = 2 * time.Second         // a third of the lease in breaker.lua
+	spacing    = 1100 * time.Microsecond // between calls under load, and the wait of a success for company
+	crowdedFor = 20 * time.Millisecond   // how long two admissions at once count as load
 )
 
 // link shares script calls among a Breaker's callers, as a database shares commits. One call is
@@ -27,7 +27,7 @@ type link struct {
 	running      bool          // the goroutine exists
 	nudge        chan struct{} // tells it that next should leave sooner
 	calls        int64
-	landed       time.Time // when the last call ended
+	left         time.Time // when the last call began
 	crowded      time.Time // when two admissions last overlapped
 
 	fleet   view  // the last answer from Redis
@@ -204,7 +204,7 @@ func (l *link) gather() {
 		case !l.next.awaited:
 			leaves = began.Add(spacing)
 		case time.Since(l.crowded) < crowdedFor:
-			leaves = l.landed.Add(spacing)
+			leaves = l.left.Add(spacing)
 		}
 		wait := time.Until(leaves)
 		if wait <= 0 {
@@ -235,11 +235,11 @@ func (l *link) send(r *round) {
 	}
 	outdated := b.local.watch()
 
-	l.flying = r
+	l.flying, l.left = r, time.Now()
 	b.mu.Unlock()
 	v, granted, err := l.remote.sync(l.key, &req)
 	b.mu.Lock()
-	l.flying, l.landed = nil, time.Now()
+	l.flying = nil
 
 	switch {
 	case err == nil:
@@ -253,7 +253,7 @@ func (l *link) send(r *round) {
 		r.granted = b.decideLocally(r.outcomes, r.waiting)
 	}
 
-	b.view.expires = l.landed.Add(askEvery)
+	b.view.expires = time.Now().Add(askEvery)
 	if b.view.effective() != Closed && b.view.readyAt.After(b.view.taken) {
 		b.view.expires = earlier(b.view.expires, b.view.readyAt) // somebody else may win the probe
 	}

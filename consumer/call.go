@@ -64,7 +64,7 @@ func forgetExpired(client *sqs.Client, err error) {
 func (q *queue) callBatch(action string, deliveries []*delivery, timeout time.Duration,
 	request func(context.Context, entryResults) error, then func(i int, err error),
 ) {
-	q.tasks.Go(func() {
+	q.callers.do(func() {
 		results := entryResults(slices.Repeat([]error{errUnconfirmed}, len(deliveries)))
 		err := q.call(action, timeout, func(ctx context.Context) (int, error) { return len(results), request(ctx, results) })
 		q.post(func() {

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -38,7 +39,7 @@ func (q *queue) dispatch(w *worker) {
 
 func (q *queue) startJob(w *worker, deliveries []*delivery, tries *line) *job {
 	// Handlers outlive the start of a stop, so the queue alone cancels them.
-	ctx, cancel := context.WithCancelCause(context.WithoutCancel(q.intake))
+	ctx, cancel := context.WithCancelCause(q.values)
 	j := &job{worker: w, deliveries: deliveries, tries: tries, cancel: cancel, startedAt: q.now}
 	w.slots++
 	for _, d := range deliveries {
@@ -46,7 +47,7 @@ func (q *queue) startJob(w *worker, deliveries []*delivery, tries *line) *job {
 		d.job = j
 		q.shortenLease(d)
 	}
-	q.tasks.Go(func() {
+	q.runners.do(func() {
 		var verdicts []verdict
 		var refusal error
 		// Deferred, so that a handler that ends its goroutine still frees its slot.
@@ -78,11 +79,11 @@ func (q *queue) admit(ctx context.Context, j *job) (*breaker.Ticket, error) {
 	if w.circuit == nil {
 		return nil, ctx.Err()
 	}
-	ticket, err := w.circuit.Admit(q.intake)
+	ticket, err := w.circuit.Admit(q.values) // the store's timeout bounds it
 	if err != nil {
 		return nil, err
 	}
-	if err := ctx.Err(); err != nil {
+	if err := cmp.Or(ctx.Err(), q.intake.Err()); err != nil {
 		ticket.Done(breaker.Ignored, nil)
 		return nil, err
 	}

@@ -67,14 +67,14 @@ type Message struct {
 
 // An Attribute is the value of a message attribute.
 type Attribute struct {
+	_ [0]func() // first, where it adds no padding to every message's map
+
 	// DataType is String, Number or Binary, perhaps with a suffix such as ".png".
 	DataType string
 	// Value holds a String or a Number.
 	Value string
 	// Binary holds a Binary.
 	Binary []byte
-
-	_ [0]func()
 }
 
 // A Router names the worker type of a message. It must not change the message,

@@ -80,7 +80,7 @@ func (q *queue) startPoll(size int) {
 	p.requested += next.size
 	q.vitals.pollingSince.set(p.underWay[0].startedAt)
 
-	q.tasks.Go(func() {
+	q.callers.do(func() {
 		deliveries, err := q.receive(next)
 		q.post(func() { q.polled(next, deliveries, err) })
 	})

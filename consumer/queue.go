@@ -20,21 +20,23 @@ import (
 type queue struct {
 	// These are fixed before run starts, and tasks may read them.
 	Queue
-	ref          sqsx.Ref
-	setUp        sqsx.Queue
-	leaseTime    time.Duration
-	drainTimeout time.Duration
-	client       *sqs.Client
-	workers      []*worker
-	byType       map[string]*worker
-	log          *quietLog
-	onEvent      func(Event)
-	inbox        chan func()
-	done         chan struct{}
-	intake       context.Context // ends when the stop begins
-	alive        context.Context // outlives the stop
-	tasks        sync.WaitGroup
-	vitals       vitals
+	ref              sqsx.Ref
+	setUp            sqsx.Queue
+	leaseTime        time.Duration
+	drainTimeout     time.Duration
+	client           *sqs.Client
+	workers          []*worker
+	byType           map[string]*worker
+	log              *quietLog
+	onEvent          func(Event)
+	inbox            chan func()
+	done             chan struct{}
+	intake           context.Context // ends when the stop begins
+	alive            context.Context // outlives the stop
+	values           context.Context // never ends
+	tasks            sync.WaitGroup
+	callers, runners crew // for SQS calls and for jobs, whose stacks differ
+	vitals           vitals
 
 	now, wakeAt time.Time
 	deliveries  []*delivery // all that are in this process
@@ -70,6 +72,7 @@ func newQueue(config Config, own Queue, hungry *atomic.Int32) *queue {
 		groups:       map[string]*group{},
 		poller:       poller{width: 1, yield: 1, hungry: hungry},
 	}
+	q.callers, q.runners = newCrew(&q.tasks), newCrew(&q.tasks)
 	q.deletes = q.newOutbox(q.sendDeletes)
 	q.releases = q.newOutbox(q.sendReleases)
 	return q
@@ -77,7 +80,8 @@ func newQueue(config Config, own Queue, hungry *atomic.Int32) *queue {
 
 // run consumes the queue until ctx ends and the stop is over.
 func (q *queue) run(ctx context.Context) error {
-	alive, end := context.WithCancel(context.WithoutCancel(ctx))
+	q.values = context.WithoutCancel(ctx)
+	alive, end := context.WithCancel(q.values)
 	defer end()
 	q.intake, q.alive, q.now = ctx, alive, time.Now()
 	for _, w := range q.workers {
@@ -106,6 +110,8 @@ func (q *queue) run(ctx context.Context) error {
 	}
 	end()
 	close(q.done)
+	q.callers.disband()
+	q.runners.disband()
 	return q.finishStop()
 }
 
@@ -125,7 +131,11 @@ func (q *queue) advance() {
 		q.poll()
 	}
 	q.flush()
-	q.reportLoad()
+	if q.reached(q.loadAt.Add(loadEvery)) {
+		q.publishLoad((*worker).load)
+		q.callers.dismissIdle()
+		q.runners.dismissIdle()
+	}
 	q.wakeBy(q.sweepAt)
 }
 
@@ -152,6 +162,11 @@ func (q *queue) reached(t time.Time) bool {
 
 // post has the queue's goroutine call apply. Only other goroutines may use it.
 func (q *queue) post(apply func()) {
+	select {
+	case q.inbox <- apply: // much cheaper than a select on two channels
+		return
+	default:
+	}
 	select {
 	case q.inbox <- apply:
 	case <-q.done:

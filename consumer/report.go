@@ -33,17 +33,11 @@ func (w *worker) load() load {
 	return l
 }
 
-// reportLoad tells the hook and the fleet of the workers' loads, if that is due.
-func (q *queue) reportLoad() {
-	if q.reached(q.loadAt.Add(loadEvery)) {
-		q.publishLoad((*worker).load)
-	}
-}
-
 func (q *queue) clearLoad() {
 	q.publishLoad(func(*worker) load { return load{} })
 }
 
+// publishLoad tells the hook and the fleet of the workers' loads.
 func (q *queue) publishLoad(of func(*worker) load) {
 	first := q.loadAt.IsZero()
 	q.loadAt = q.now
