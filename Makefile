@@ -1,13 +1,13 @@
 .DEFAULT_GOAL := test
 .PHONY: test lint test-fleet test-moto test-redis soak bench apicheck dist
 
-GOLANGCI_LINT_VERSION := v2.15.0
+GOLANGCI_LINT_VERSION := 2.12.2
 GORELEASE_VERSION := v0.0.0-20261211212107-2c960c75c82f
 MOTO_VERSION := 5.1.22
 
 # Tools are installed here on first use, each under its version.
 TOOLS ?= $(CURDIR)/.tools
-GOLANGCI_LINT ?= $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+GOLANGCI_LINT ?= $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 GORELEASE ?= $(TOOLS)/gorelease-$(GORELEASE_VERSION)/gorelease
 MOTO_SERVER ?= $(TOOLS)/moto-$(MOTO_VERSION)/bin/moto_server
 REDIS_8 ?= $(TOOLS)/redis-8/bin/redis-server
@@ -63,8 +63,8 @@ apicheck: $(GORELEASE)
 dist:
 	scripts/dist $(VERSION) $(PLATFORMS)
 
-$(TOOLS)/golangci-lint-%/golangci-lint:
-	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*
+$(TOOLS)/golangci-lint-%/bin/golangci-lint:
+	scripts/conda-install $(TOOLS)/golangci-lint-$* golangci-lint=$*
 
 $(TOOLS)/gorelease-%/gorelease:
 	GOBIN=$(@D) go install golang.org/x/exp/cmd/gorelease@$*

@@ -30,7 +30,7 @@ jobs:
         if: startsWith(matrix.target, 'test')
         run: sudo apt-get update -qq && sudo apt-get install -qq --yes redis-server
       - uses: mamba-org/setup-micromamba@v2
-        if: matrix.target == 'test-moto' || matrix.target == 'test-redis'
+        if: matrix.target == 'lint' || matrix.target == 'test-moto' || matrix.target == 'test-redis'
         with:
           micromamba-binary-path: ${{ runner.temp }}/bin/micromamba
           init-shell: none
