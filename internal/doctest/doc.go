@@ -1,0 +1,2 @@
+// Package doctest checks the documentation against the code.
+package doctest
