@@ -255,6 +255,9 @@ func TestAnOutageOnASharedQueueDeadLettersNothing(t *testing.T) {
 func TestConsumerKeepsFIFOOrderThroughFailures(t *testing.T) {
 	const groups, each = 4, 6
 	q := newQueue(t, setUp{fifo: true, maxReceiveCount: 5})
+	if *againstMoto {
+		q.client = receivingInTurn(q.client)
+	}
 	for i := range each {
 		for g := range groups {
 			group := "g" + strconv.Itoa(g) + "-"

@@ -12,6 +12,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/middleware"
 	"go.uber.org/goleak"
 
 	"github.com/sqsbreaker/sqsbreaker/internal/fakesqs"
@@ -35,6 +37,7 @@ var motoDeviations = map[string]string{
 	"TestSQSRefusesABadSend/no_room":              "leaves attributes out of the size",
 	"TestSQSRefusesABadSend/eleven_attributes":    "accepts any number of attributes",
 	"TestSQSRefusesABadSend/reserved_attribute":   "accepts reserved attribute names",
+	"TestFIFOGivesAGroupToOneOfTheWaitingPolls":   "gives one group to several waiting polls",
 	"TestFIFOGivesAsMuchOfOneGroupAsItCan":        "mixes groups in the order of sending",
 	"TestFIFODeliversTheVisiblePrefixOfAGroup":    "blocks a group while any of it is in flight",
 	"TestFIFORefusesADeleteAfterExpiry":           "accepts an expired handle",
@@ -67,6 +70,24 @@ func connect(t *testing.T) *sqs.Client {
 	transport := &http.Transport{}
 	t.Cleanup(transport.CloseIdleConnections)
 	return fakesqs.NewClient(endpoint, func(o *sqs.Options) { o.HTTPClient = &http.Client{Transport: transport} })
+}
+
+// receivingInTurn returns a client that has one receive under way at a time. moto
+// needs it to keep FIFO order: it notes the groups in flight only when a poll begins.
+func receivingInTurn(client *sqs.Client) *sqs.Client {
+	var turn sync.Mutex
+	takeTurn := middleware.InitializeMiddlewareFunc("TakeTurn", func(
+		ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler,
+	) (middleware.InitializeOutput, middleware.Metadata, error) {
+		if _, receiving := in.Parameters.(*sqs.ReceiveMessageInput); receiving {
+			turn.Lock()
+			defer turn.Unlock()
+		}
+		return next.HandleInitialize(ctx, in)
+	})
+	return sqs.New(client.Options(), sqs.WithAPIOptions(func(stack *middleware.Stack) error {
+		return stack.Initialize.Add(takeTurn, middleware.Before)
+	}))
 }
 
 func must[T any](value T, err error) func(*testing.T) T {

@@ -9,11 +9,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+	"golang.org/x/sync/errgroup"
 )
 
 func TestSQSHidesAMessageUntilItsVisibilityEnds(t *testing.T) {
@@ -230,6 +232,33 @@ func TestFIFOGivesARunAndBlocksOnlyItsGroup(t *testing.T) {
 	q.expect()
 	q.delete(run[1])
 	q.expect("a3")
+}
+
+func TestFIFOGivesAGroupToOneOfTheWaitingPolls(t *testing.T) {
+	const polls = 4
+	q := newQueue(t, setUp{fifo: true})
+	var served atomic.Int32
+	var polling errgroup.Group
+	for range polls {
+		polling.Go(func() error {
+			in := q.receiveInput(3)
+			in.MaxNumberOfMessages = 1
+			out, err := q.client.ReceiveMessage(t.Context(), in)
+			if err == nil && len(out.Messages) > 0 {
+				served.Add(1)
+			}
+			return err
+		})
+	}
+	for _, body := range numbered("m", polls) {
+		q.send(body, inGroup("g"))
+	}
+	if err := polling.Wait(); err != nil {
+		t.Fatal(err)
+	}
+	if n := served.Load(); n != 1 {
+		t.Errorf("%d polls were given a message of the group, want 1", n)
+	}
 }
 
 func TestFIFOGivesAsMuchOfOneGroupAsItCan(t *testing.T) {
