@@ -3,10 +3,10 @@
 package fleettest
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"runtime/pprof"
-	"slices"
 	"strings"
 	"syscall"
 )
@@ -38,32 +38,40 @@ func takeCensus() *census {
 	return c
 }
 
-// censusAtRest lets the queue empty, and then asks each process for its census.
+// censusAtRest lets the queue empty, and waits for each process to shed the goroutines of its last work.
 func (f *fleet) censusAtRest(processes []*process) []census {
 	f.t.Helper()
+	const mostGoroutines = 13 // 6, and some for breakers that are still open and Redis being redialled
 	f.awaitEmptyQueue()
-	var all []census
-	for _, p := range processes {
-		asked := len(p.vitals())
-		p.signal(syscall.SIGUSR1)
-		f.await(fmt.Sprintf("process %d gives its census", p.id), func() bool {
-			since := p.vitals()[asked:]
-			i := slices.IndexFunc(since, func(v vitals) bool { return v.Census != nil })
-			if i >= 0 {
-				all = append(all, *since[i].Census)
-			}
-			return i >= 0
+	all := make([]census, len(processes))
+	for i, p := range processes {
+		f.await(fmt.Sprintf("process %d is down to %d goroutines", p.id, mostGoroutines), func() bool {
+			all[i] = f.askCensus(p)
+			return all[i].Goroutines <= mostGoroutines
 		})
 	}
 	return all
+}
+
+func (f *fleet) askCensus(p *process) census {
+	f.t.Helper()
+	asked := len(p.vitals())
+	p.signal(syscall.SIGUSR1)
+	var answer *census
+	f.await(fmt.Sprintf("process %d gives its census", p.id), func() bool {
+		for _, v := range p.vitals()[asked:] {
+			answer = cmp.Or(v.Census, answer)
+		}
+		return answer != nil
+	})
+	return *answer
 }
 
 // checkFlatness requires that no process grew between two censuses.
 func (f *fleet) checkFlatness(processes []*process, before, after []census) string {
 	f.t.Helper()
 	const (
-		spareGoroutines = 5 // breakers that are still open, and Redis being redialled
-		spareHeap       = 512 << 10
+		spareHeap = 512 << 10
 		// Two for each connection that the SQS client and the handlers may keep, and one for each poll.
 		mostHTTPGoroutines   = 2*(512+2*concurrency) + 3*64
 		heapPerHTTPGoroutine = 16 << 10
@@ -71,8 +79,8 @@ func (f *fleet) checkFlatness(processes []*process, before, after []census) stri
 	var figures []string
 	for i, p := range processes {
 		b, a := before[i], after[i]
-		if a.Goroutines > b.Goroutines+spareGoroutines || a.HTTPGoroutines > mostHTTPGoroutines {
-			f.t.Errorf("the goroutines of process %d grew, from %+v to %+v", p.id, b, a)
+		if a.HTTPGoroutines > mostHTTPGoroutines {
+			f.t.Errorf("the HTTP goroutines of process %d grew, from %+v to %+v", p.id, b, a)
 		}
 		if a.Heap > b.Heap+spareHeap+max(a.HTTPGoroutines-b.HTTPGoroutines, 0)*heapPerHTTPGoroutine {
 			f.t.Errorf("the heap of process %d grew, from %+v to %+v", p.id, b, a)
