@@ -41,7 +41,7 @@ func takeCensus() *census {
 // censusAtRest lets the queue empty, and waits for each process to shed the goroutines of its last work.
 func (f *fleet) censusAtRest(processes []*process) []census {
 	f.t.Helper()
-	const mostGoroutines = 13 // 6, and some for breakers that are still open and Redis being redialled
+	const mostGoroutines = 11 // 6, and 5 for breakers that are still open and Redis being redialled
 	f.awaitEmptyQueue()
 	all := make([]census, len(processes))
 	for i, p := range processes {
