@@ -10,13 +10,9 @@ import (
 )
 
 const (
-	// A delay shorter than this is waited out in the process, where it is exact and costs no copy.
-	shortDelay = 2 * time.Second
 	// An open breaker may be about to close, so it must have blocked this process for this
 	// long before MaxWait dead-letters anything.
 	openGrace = 2 * time.Second
-	// ageGrace lets an old message that has just arrived run, rather than be copied.
-	ageGrace = 5 * time.Second
 	// longestHandOver bounds the delay of a message that this process is not ready for.
 	longestHandOver = 15 * time.Second
 )
@@ -106,14 +102,7 @@ func (q *queue) nextReview(d *delivery) time.Time {
 	if d.item.Stage() == scheduler.Delayed {
 		next = timing.Earliest(next, d.resumeAt)
 	}
-	if !d.item.Pinned && !q.DisableRequeue && !q.ref.FIFO() {
-		if q.onLastReceive(d) {
-			next = timing.Earliest(next, timing.Later(q.now.Add(time.Second), q.leases.CopiesResumeAt()))
-		} else if d.item.Stage() == scheduler.Delayed {
-			next = timing.Earliest(next, q.leases.CopiesResumeAt())
-		}
-	}
-	return next
+	return timing.Earliest(next, q.nextRescue(d))
 }
 
 // waitedOut reports whether the message is past MaxWait, and still blocked.
@@ -135,58 +124,12 @@ func blocker(reason admission.Reason) string {
 	return "a breaker"
 }
 
-// agesAt is when the message has used three quarters of its retention, or zero if it has none.
-func (q *queue) agesAt(d *delivery) time.Time {
-	retention := q.leases.Settings.Retention
-	if retention == 0 {
-		return time.Time{}
-	}
-	return d.sentAt.Add(retention - retention/4)
-}
-
-func (q *queue) aged(d *delivery) bool {
-	at := q.agesAt(d)
-	return !at.IsZero() && !q.now.Before(at)
-}
-
-// needsCopy reports whether the message is better off as a copy on the queue.
-func (q *queue) needsCopy(d *delivery, outage scheduler.Outage) bool {
-	switch {
-	case d.item.Stage() == scheduler.Delayed:
-		return d.resumeAt.Sub(q.now) > shortDelay || q.crowded() || q.onLastReceive(d)
-	case q.aged(d) && (outage.Firm || q.now.Sub(d.lease.ReceivedAt()) >= ageGrace):
-		return true
-	case outage.Firm && q.onLastReceive(d): // a crash would dead-letter it
-		// Where only SQS can dead-letter it, a fresh count would let poison live for ever.
-		spent := d.origin.Attempts-d.origin.Uncharged >= q.leases.Settings.MaxReceiveCount
-		return !spent || !q.leases.DeadLettersFail() && d.worker.deadLetters.URL != ""
-	}
-	return false
-}
-
-func (q *queue) rescueDelay(d *delivery, outage scheduler.Outage) time.Duration {
-	if outage.Firm && q.leases.Settings.MaxReceiveCount == 1 { // the copy too will arrive on its last receive
-		return q.withinWait(d, scheduler.OutageDelay(q.now.Sub(outage.Since), 0))
-	}
-	return 0
-}
-
 // withinWait shortens a blocked message's delay so that it is back when MaxWait runs out.
 func (q *queue) withinWait(d *delivery, delay time.Duration) time.Duration {
 	if ends := d.waitEnds(); !ends.IsZero() && d.item.Outage().Reason != "" {
 		return min(delay, max(ends.Sub(q.now), openGrace))
 	}
 	return delay
-}
-
-func (q *queue) noteExpiring(d *delivery) {
-	if d.expiring || d.worker == nil || !q.aged(d) || q.leases.CanCopy() && !q.copyless(d) || d.lease.ReceivedAt().Add(ageGrace).After(q.now) {
-		return
-	}
-	d.own().expiring = true
-	d.worker.expiring++
-	q.log.error("a waiting message is near the end of the queue's retention, and no copy can save it; raise MessageRetentionPeriod, "+
-		"or end what blocks it", d.worker, "id", d.origin.ID, "expires", d.sentAt.Add(q.leases.Settings.Retention))
 }
 
 // handOver lets other processes have a message that this one is not ready for, unless

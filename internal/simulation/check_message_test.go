@@ -119,12 +119,18 @@ func (d *delivery) leftToSQS() bool {
 	return d.unhandled() || d.askedCopy != never && !d.copyConfirmed
 }
 
-// heldUntilCrash reports whether d waited for an open breaker, with every chance to be requeued.
+// heldUntilCrash reports whether d waited, with every chance to be requeued.
 func (d *delivery) heldUntilCrash() bool {
 	p, w := d.process, d.message.worker
 	before := span{p.crashedAt - 2*second, p.crashedAt}
-	return p.crashed() && !d.troubled() && d.waits(before.from) && d.waits(before.to) && !d.uncopyable() && p.canCopy(d.queue(), before) &&
-		w.circuit != nil && !w.circuit.was(breaker.Closed, before) && p.reachesRedis(before) && !w.rateLimited &&
+	if !p.crashed() || d.troubled() || !d.waits(before.from) || !d.waits(before.to) || d.uncopyable() || !p.canCopy(d.queue(), before) {
+		return false
+	}
+	if limit := d.queue().MaxReceiveCount; limit > 1 && len(d.message.deliveries) <= limit {
+		return true
+	}
+	// With a single receive, or after many crashes, only an outage is reason for a copy.
+	return w.circuit != nil && !w.circuit.was(breaker.Closed, before) && p.reachesRedis(before) && !w.rateLimited &&
 		!slices.ContainsFunc(p.jobs, func(j *job) bool { return j.worker == w && j.overlaps(before) })
 }
 
