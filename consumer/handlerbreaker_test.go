@@ -182,3 +182,29 @@ func TestAStoreForgetsBreakersThatAHandlerNoLongerUses(t *testing.T) {
 		between(w, "MiB kept for 100,000 names", (liveHeap()-before)>>20, -1<<10, 20)
 	})
 }
+
+func TestABatchOfAPausedKeyDoesNotHoldUpTheProbeOfAHandlersBreaker(t *testing.T) {
+	inWorld(t, standardQueue, func(w *world) {
+		gateway, err := breaker.New(w.store, breaker.Config{Name: "gateway", FailureLimit: 1, ResetTimeout: 10 * time.Second})
+		if err != nil {
+			w.Fatal(err)
+		}
+		_ = gateway.Do(context.Background(), func(context.Context) error { return errDown })
+		call := w.returns(nil)
+		w.start(consumer.Worker{
+			Type: "charge", PerKey: &consumer.PerKey{Breaker: quickBreaker()},
+			Batch: &consumer.Batch{Timeout: 2 * time.Second, Handler: func(ctx context.Context, batch []*consumer.Message) error {
+				return gateway.Do(ctx, func(ctx context.Context) error { return call(ctx, batch[0]) })
+			}},
+		})
+		w.sendIn("paused", "charge", "paused")
+		w.pass(3 * time.Second)
+		w.sendIn("healthy", "charge", "healthy")
+		w.pass(8 * time.Second) // the first is to be the probe, and its batch is filling
+		if _, err := w.store.ApplyToKey(context.Background(), "orders/charge", "paused", breaker.Order{Action: breaker.HoldOpen}); err != nil {
+			w.Fatal(err)
+		}
+		w.pass(10 * time.Second)
+		sameList(w, "messages that ran", w.ranBodies(), "healthy")
+	})
+}

@@ -114,13 +114,13 @@ func (l *Lane[T]) enter(next state, until time.Time) {
 	} else {
 		w.s.sleeping.Set(&l.alarm, until)
 	}
-	if l.kind == Keyed && !was && l.inOutage() {
-		for it := range l.waiting.all() {
-			it.endDetour(unproven) // other keys' messages must not wait for this one's word
-		}
-	}
 	if w.Batch != nil && was != l.inOutage() {
 		w.regroup(l)
+	}
+	if l.kind == Keyed && !was && l.inOutage() {
+		for it := range l.waiting.all() { // which now has those of its batches too
+			it.endDetour(unproven) // other keys' messages must not wait for this one's word
+		}
 	}
 	l.file()
 }
