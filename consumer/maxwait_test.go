@@ -207,3 +207,41 @@ func TestCleanRestartsOnFIFOAreNotChargedAsFailures(t *testing.T) {
 		w.expectAllDoneOnce(1)
 	})
 }
+
+func TestAStoppingProcessDeadLettersNothingForAnOutageThatMayBeOver(t *testing.T) {
+	inWorld(t, standardQueue, func(w *world) {
+		w.order("orders/charge", breaker.HoldOpen)
+		charge := w.charge()
+		charge.MaxWait = 5 * time.Second
+		config := w.config(charge, w.email())
+		config.Queues[0].DisableRequeue = true // so that the stop keeps the message for PollWait
+		w.send("charge", "a")
+		p := w.startWith(config)
+		w.pass(time.Second)
+		time.AfterFunc(time.Second, func() { w.order("orders/charge", breaker.CloseNow) })
+		w.mustStop(p)
+
+		w.startWith(config)
+		w.pass(time.Second)
+		sameList(w, "dead letters", w.deadBodies())
+		w.expectAllDoneOnce(1)
+	})
+}
+
+func TestMaxWaitEndsTheWaitForAKeyWhileItsWorkerHasNoProbe(t *testing.T) {
+	inWorld(t, standardQueue, func(w *world) {
+		w.down.Store(true)
+		charge := w.charge()
+		charge.MaxWait, charge.Breaker = time.Minute, &breaker.Config{FailureLimit: 1, ResetTimeout: time.Second}
+		charge.PerKey = &consumer.PerKey{Breaker: &breaker.Config{FailureLimit: 1, ResetTimeout: time.Hour}}
+		for _, key := range []string{"a", "b", "c"} {
+			w.sendIn(key, "charge", key)
+		}
+		w.start(charge)
+		w.pass(55 * time.Second)
+		equal(w, "the worker's breaker", w.state("orders/charge"), breaker.Open)
+		sameList(w, "dead letters before MaxWait", w.deadBodies())
+		w.pass(10 * time.Second)
+		equal(w, "dead letters", len(w.deadBodies()), 3)
+	})
+}

@@ -226,15 +226,18 @@ type Outage struct {
 }
 
 // Outage is what stops the lane: a guard of the whole worker, or else one of its own.
+// That the worker's probe is due is no help to a lane whose own is not.
 func (l *Lane[T]) Outage() Outage {
-	if whole := l.worker.whole; whole.inOutage() {
+	if whole := l.worker.whole; whole.firm() || whole.inOutage() && !l.firm() {
 		l = whole
 	}
 	if !l.inOutage() {
 		return Outage{}
 	}
-	return Outage{Reason: l.reason, Since: l.since, SeenAt: l.blockedAt, Firm: l.state != due && !l.recalled}
+	return Outage{Reason: l.reason, Since: l.since, SeenAt: l.blockedAt, Firm: l.firm()}
 }
+
+func (l *Lane[T]) firm() bool { return l.inOutage() && l.state != due && !l.recalled }
 
 // Outage is what stops the lane that the message is in, if it is in one.
 func (it *Item[T]) Outage() Outage {
