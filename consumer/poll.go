@@ -26,6 +26,7 @@ const (
 type intake struct {
 	*poller.Poller
 	survey      poller.Survey
+	digging     bool      // the last poll for a probe brought only messages that cannot be one
 	pausedSince time.Time // while the bound keeps a worker that has room from being polled for
 
 	// These are fixed before the queue runs.
@@ -101,7 +102,9 @@ func (q *queue) sought() (messages int) {
 	standing := true
 	for _, w := range q.workers {
 		if w.lanes.SeeksProbe() {
-			messages = 1
+			if messages = 1; q.intake.digging {
+				messages = sqsx.MaxBatch
+			}
 		}
 		outage := w.lanes.Whole().Outage()
 		standing = standing && outage.Reason != "" && !w.unready
@@ -138,7 +141,7 @@ func (q *queue) polled(p *poller.Poll, r reply) {
 		}
 	}
 	if q.intake.Done(p, haul, r.at); p.Seeking {
-		q.lookThrough(r.deliveries)
+		q.lookThrough(p, r.deliveries)
 	}
 	for _, w := range q.workers {
 		w.lanes.Recheck()
@@ -186,9 +189,12 @@ func (q *queue) loseEarlier(d *delivery, group []*scheduler.Item[*delivery]) {
 	}
 }
 
-// lookThrough keeps the best of what was fetched during an outage for its probes, and sends
-// the rest to the back of the queue.
-func (q *queue) lookThrough(deliveries []*delivery) {
+// lookThrough keeps the best of what a survey or a search has fetched for its probes, and sends the
+// rest to the back of the queue. Both of those end. A worker may lack a probe for ever, so what is
+// in the way of one waits like any other message, or it would go round and round.
+func (q *queue) lookThrough(p *poller.Poll, deliveries []*delivery) {
+	surveying := q.intake.survey.UnderWay(q.now)
+	q.intake.digging = !surveying && len(deliveries) > 0 && !slices.ContainsFunc(deliveries, func(d *delivery) bool { return d.item.MayProbe() })
 	sightings := make([]poller.Sighting, len(deliveries))
 	for i, d := range deliveries {
 		sightings[i] = poller.Sighting{Deadline: d.waitEnds(), Worn: q.wornOut(d)}
@@ -201,7 +207,7 @@ func (q *queue) lookThrough(deliveries []*delivery) {
 				d.worker.lanes.SawCopy(d.sentAt)
 			}
 		}
-		if outage := d.item.Outage(); outage.Reason != "" && q.leases.CanCopy() {
+		if d.item.Outage().Reason != "" && q.leases.CanCopy() && (surveying || d.item.Worker.Searched(p.StartedAt)) {
 			if stalest := d.item.Worker.Stalest(d.item.Key, probeChoice); stalest != nil {
 				q.requeue(stalest.Of, 0)
 			}

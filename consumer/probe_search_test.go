@@ -42,3 +42,44 @@ func TestTheSearchForAnUntriedProbeGoesRoundTheQueueOnlyOnce(t *testing.T) {
 		})
 	}
 }
+
+// openBoth has charge down for a day, and email's breaker open with a probe soon due and no message for it.
+func (w *world) openBoth() {
+	w.down.Store(true)
+	charge, email := w.charge(), w.email()
+	charge.Breaker = &breaker.Config{FailureLimit: 1, ResetTimeout: 24 * time.Hour}
+	email.Breaker = &breaker.Config{FailureLimit: 1, ResetTimeout: 5 * time.Second}
+	email.MaxAttempts, email.Handler = 1, w.record(func(_ context.Context, m *consumer.Message) error {
+		if string(m.Body) == "bad" {
+			return errDown
+		}
+		return nil
+	})
+	w.send("charge", "first")
+	w.send("email", "bad")
+	w.start(charge, email)
+	w.pass(time.Second)
+}
+
+func TestASearchForAProbeDoesNotSendOtherWorkersMessagesRoundAndRound(t *testing.T) {
+	inWorld(t, standardQueue, func(w *world) {
+		w.openBoth()
+		w.sendMany("charge", 100)
+		w.pass(2 * time.Minute)
+		between(w, "copies", len(w.eventsOf(consumer.EventRequeued)), 0, 300)
+
+		w.send("email", "good")
+		w.pass(time.Second)
+		equal(w, "state", w.state("orders/email"), breaker.Closed)
+	})
+}
+
+func TestAProbeIsFoundBehindAnotherWorkersBacklog(t *testing.T) {
+	inWorld(t, standardQueue, func(w *world) {
+		w.openBoth()
+		w.sendMany("charge", 3000)
+		w.send("email", "good")
+		w.pass(10 * time.Second)
+		equal(w, "runs of the message behind the backlog", len(w.runsOf("good")), 1)
+	})
+}

@@ -44,7 +44,7 @@ func (s *Survey) Wanted(still Standstill, now time.Time) (messages int, next tim
 	if !still.SeenAt.Equal(s.seenAt) {
 		*s = Survey{seenAt: still.SeenAt, searched: still.SeenAt}
 	}
-	if s.left > 0 && now.Before(s.endsAt) {
+	if s.UnderWay(now) {
 		return s.left, s.endsAt
 	}
 	searchAt, sweepAt := s.nextSearch(still), s.nextSweep(still)
@@ -64,6 +64,9 @@ func (s *Survey) Wanted(still Standstill, now time.Time) (messages int, next tim
 	s.endsAt = now.Add(longestRound)
 	return s.left, timing.Earliest(s.nextSearch(still), s.nextSweep(still))
 }
+
+// UnderWay reports whether a round has more to look at.
+func (s *Survey) UnderWay(now time.Time) bool { return s.left > 0 && now.Before(s.endsAt) }
 
 func (s *Survey) nextSearch(still Standstill) time.Time {
 	if !still.ProbesFail {

@@ -24,6 +24,17 @@ func (w *Worker[T]) candidate(l *Lane[T]) *Item[T] {
 	return it
 }
 
+// Searched reports whether a poll that began at that time was part of the worker's search
+// for an untried message.
+func (w *Worker[T]) Searched(at time.Time) bool {
+	return at.Before(w.searchUntil) && !at.Before(w.searchUntil.Add(-probeSearch))
+}
+
+// MayProbe reports whether nothing but its worker's breaker stops the message, and that has a probe to give.
+func (it *Item[T]) MayProbe() bool {
+	return it.lane != nil && it.Worker.whole.state == due && !it.lane.firm()
+}
+
 // SawCopy ends the search for a probe once it meets a copy that was made since it began.
 // It has then been round the whole queue, and would only copy the same messages again.
 func (w *Worker[T]) SawCopy(madeAt time.Time) {
