@@ -274,3 +274,24 @@ func TestABacklogIsSoonBackAfterAnOutageOfAnyLength(t *testing.T) {
 		})
 	}
 }
+
+func TestALimitedWorkersLargeMessagesLeaveRoomForItsNeighbour(t *testing.T) {
+	inWorld(t, standardQueue, func(w *world) {
+		for range 100 {
+			w.send("charge", strings.Repeat("x", 10_000))
+		}
+		charge := w.charge()
+		charge.Concurrency, charge.RateLimit = 50, &consumer.RateLimit{PerSecond: 0.1}
+		config := w.config(charge, w.email())
+		config.Queues[0].MaxHeldBytes = 200_000
+		w.startWith(config)
+		w.pass(5 * time.Second)
+		w.send("email", "urgent")
+		w.pass(2 * time.Second)
+		equal(w, "runs of the neighbour's message", len(w.runsOf("urgent")), 1)
+
+		w.pass(20 * time.Minute)
+		w.expectAllDoneOnce(101)
+		between(w, "copies", len(w.eventsOf(consumer.EventRequeued)), 0, 100*15)
+	})
+}

@@ -55,8 +55,10 @@ func (w *Worker[T]) demand(supply Supply) int {
 	}
 	// Probes are likely to fail, so their slots do not stand in the way of other messages.
 	runs := w.Slots - w.running + w.probes + w.trials + w.ahead(supply)
-	if w.whole.state == limited || len(w.s.workers) > 1 {
+	if w.whole.state == limited {
 		runs = min(runs, w.share(supply))
+	} else if len(w.s.workers) > 1 {
+		runs = min(runs, w.places(supply)) // these start as they arrive, so their size is no matter
 	}
 	messages := max(runs-w.ready.runs, 0)
 	if w.Batch != nil {
@@ -88,8 +90,14 @@ func (w *Worker[T]) ahead(supply Supply) int {
 	return int(min(pace*supply.RoundTrip.Seconds()*roundTripsAhead, float64(w.Slots*maxAheadPerSlot)))
 }
 
-// share is the part of the bound that a worker can count on.
+// share is how many of the worker's messages fit in the part of the bound that it can count on.
 func (w *Worker[T]) share(supply Supply) int {
+	size := max(w.present.Bytes/max(w.present.Count, 1), 1)
+	return min(w.places(supply), max(supply.Bound.Bytes/len(w.s.workers)/size, 1))
+}
+
+// places is share, for messages of no size.
+func (w *Worker[T]) places(supply Supply) int {
 	return max(supply.Bound.Count/len(w.s.workers), 1)
 }
 

@@ -152,6 +152,12 @@ func (s *Scheduler[T]) restage(it *Item[T], next Stage) {
 	if w := it.Worker; w != nil {
 		w.stages[it.stage]--
 		w.stages[next]++
+		if it.stage == Absent {
+			w.present = w.present.Plus(one)
+		}
+		if next == Absent {
+			w.present = w.present.minus(one)
+		}
 	}
 	it.stage = next
 }

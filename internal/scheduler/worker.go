@@ -40,6 +40,7 @@ type Worker[T any] struct {
 	fullAt            time.Time // when a ready lane last found no slot
 
 	stages  [stageCount]int
+	present Amount // its messages, at all stages
 	ready   readiness
 	crowd   timetable     // of the keys that give up their turn, when too many wait for one
 	runTime time.Duration // a moving average
