@@ -31,7 +31,8 @@ func (w *world) judgeAftermath(j *job) {
 		return c.FailureLimit == 1 && c.was(breaker.Closed, w.admission(j))
 	})
 	j.leftOpen = slices.ContainsFunc(j.worker.circuits(j.tenant), func(c *circuit) bool {
-		if !c.was(breaker.Closed, heard) {
+		// An overdue job counted at its timeout, and of two that fail at one instant only the second may trip it.
+		if !c.was(breaker.Closed, span{j.counted() - ms, heard.to}) {
 			return true
 		}
 		// Or else it must have been j that tripped it.

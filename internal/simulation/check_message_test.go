@@ -110,7 +110,7 @@ func (d *delivery) wasteIsExplained() bool {
 		return true
 	}
 	// Where copies are impossible, each stop or twelve hours costs a receive.
-	left := min(d.askedRelease, d.lapse())
+	left := min(d.askedRelease, d.lapse(), p.ended)
 	return (p.stoppedAt <= left || left-d.takenAt > 10*hour) && (d.uncopyable() || !p.canCopy(d.queue(), span{left, left}))
 }
 
@@ -134,11 +134,15 @@ func (d *delivery) heldUntilCrash() bool {
 		!slices.ContainsFunc(p.jobs, func(j *job) bool { return j.worker == w && j.overlaps(before) })
 }
 
+// longestWait is when a message that has not started is handed back.
+const longestWait = 11 * hour
+
 // checkLeasesAreKept is P6.
 func (w *world) checkLeasesAreKept() {
 	for _, d := range w.deliveries {
 		lapse := d.lapse()
-		if d.heardAt != never && d.waits(lapse-1) && lapse < min(d.process.crashedAt, d.process.ended) && !d.inTroubledRun() {
+		promised := min(d.process.crashedAt, d.process.ended, d.takenAt+longestWait)
+		if d.heardAt != never && d.waits(lapse-1) && lapse < promised && !d.inTroubledRun() {
 			w.violate(p6, d.message, "the lease of %v ran out at %s while it waited", d, stamp(lapse))
 		}
 		for _, r := range d.runs {

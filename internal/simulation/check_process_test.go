@@ -58,7 +58,7 @@ func (w *world) checkNothingIsLeftBehind(p *process) {
 		}
 		if slices.ContainsFunc(d.runs, func(r *run) bool { return r.deletes() && !r.overtook() }) {
 			w.violate(p8, d.message, "%v stopped cleanly without deleting %v", p, d)
-		} else if !d.tried() && !d.unhandled() && d.hiddenUntil > d.message.notBefore+2*second {
+		} else if !d.tried() && !d.unhandled() && d.askedDeadLetter == never && d.hiddenUntil > d.message.notBefore+2*second {
 			w.violate(p8, d.message, "%v stopped cleanly without releasing %v", p, d)
 		}
 	}
@@ -98,9 +98,15 @@ func (w *world) watchHolding(p *process, name string) {
 
 // checkBounds is P10. The bubble itself sees that no goroutine is left.
 func (w *world) checkBounds() {
-	workers := 0
+	workers, limits, orders := 0, 0, 0
 	for _, q := range w.queues {
 		workers += len(q.workers)
+		for _, each := range q.workers {
+			limits += len(each.ceilings(tenants[0]))
+		}
+	}
+	for _, c := range w.circuits {
+		orders += len(c.orders)
 	}
 	for _, p := range w.processes {
 		seconds := int((min(p.ended, p.crashedAt)-p.startedAt)/second) + 1
@@ -108,13 +114,13 @@ func (w *world) checkBounds() {
 			w.violate(p10, nil, "%v would wait too long for its %s of %s", p, p.calls[i].action, stamp(p.calls[i].from))
 		}
 		w.checkRetries(p)
-		if allowed := 10 + 5*len(p.deliveries) + 5*len(p.jobs) + seconds*(2+5*len(w.circuits)); p.redisCalls > allowed {
+		if allowed := 10 + 5*len(p.deliveries) + 5*len(p.jobs) + seconds*(2+5*len(w.circuits)+10*limits); p.redisCalls > allowed {
 			w.violate(p10, nil, "%v made %d calls to Redis in %d s", p, p.redisCalls, seconds)
 		}
 		for text, lines := range p.logged {
 			allowed := (workers + len(w.queues)) * (1 + seconds/30)
 			if strings.HasPrefix(text, "breaker ") || strings.Contains(text, " limit ") || text == "polling works again" { // a line for each change
-				allowed = len(w.circuits) * (5 + seconds)
+				allowed = len(w.circuits)*(5+seconds) + orders
 			}
 			if lines > allowed && !p.crashed() {
 				w.violate(p10, nil, "%v logged %q %d times in %d s", p, text, lines, seconds)

@@ -53,7 +53,7 @@ func (w *world) watchProgress() {
 func (p *process) patience(m *message, s span) time.Duration {
 	w := m.worker
 	if lease := (span{s.from - permitLease, s.to}); len(w.ceilings(m.tenant)) > 0 && slices.ContainsFunc(p.world.processes, func(other *process) bool {
-		return lease.has(other.crashedAt) || !other.reachesRedis(lease)
+		return lease.has(other.crashedAt) || other.result != nil && lease.has(other.ended) || !other.reachesRedis(lease)
 	}) {
 		return longestStall + permitLease
 	}
@@ -68,7 +68,7 @@ func (p *process) patience(m *message, s span) time.Duration {
 // couldRun reports whether nothing that the promises allow for keeps p from running m.
 func (p *process) couldRun(m *message, visible bool) bool {
 	now, q := p.world.now(), m.worker.queue
-	if p.stoppedAt != never || p.busySlots(m.worker) >= m.worker.concurrency || p.frozenFor(now) > 0 {
+	if p.stoppedAt != never || !p.hasSlotFor(m) || p.frozenFor(now) > 0 {
 		return false
 	}
 	if slices.ContainsFunc(m.worker.circuits(m.tenant), func(c *circuit) bool { return !p.wouldAdmit(c) }) ||
@@ -82,7 +82,39 @@ func (p *process) couldRun(m *message, visible bool) bool {
 	held := slices.ContainsFunc(m.deliveries, func(d *delivery) bool {
 		return d.process == p && (d.waits(now) || d.awaitsRetry(now)) && !d.inTroubledRun() && (!refused || p.gatewayAdmits(m.worker))
 	})
-	return held || visible && !p.atBound(q) && (!q.crowded.has(now) || q.server.Depth().InFlight < q.roomInFlight)
+	return held || visible && !p.atBound(q) && !p.hasKeysEnough(m.worker) && (!q.crowded.has(now) || q.server.Depth().InFlight < q.roomInFlight)
+}
+
+// hasSlotFor allows for the slots that are kept from busy keys, and from the probes of keys.
+func (p *process) hasSlotFor(m *message) bool {
+	w := m.worker
+	running := slices.DeleteFunc(slices.Clone(p.jobs), func(j *job) bool { return j.worker != w || j.to != never })
+	free := w.concurrency - len(running)
+	if w.keyed && w.concurrency >= 3 && slices.ContainsFunc(running, func(j *job) bool { return j.tenant == m.tenant }) {
+		free -= (w.concurrency + 9) / 10
+	}
+	if now := p.world.now(); w.keys != nil && !w.keys[m.tenant].was(breaker.Closed, span{now, now}) {
+		probes := slices.DeleteFunc(running, func(j *job) bool { return w.keys[j.tenant].was(breaker.Closed, span{j.from, j.from}) })
+		free = min(free, max(w.concurrency/2, 1)-len(probes))
+	}
+	return free > 0
+}
+
+// hasKeysEnough reports whether the keys that wait in p for slots fill the worker's share of MaxHeld.
+func (p *process) hasKeysEnough(w *worker) bool {
+	waiting := map[string]bool{}
+	for _, d := range p.deliveries {
+		if m := d.message; w.keyed && m.worker == w && d.waits(p.world.now()) && !p.hasSlotFor(m) {
+			waiting[m.tenant] = true
+		}
+	}
+	return len(waiting) >= max(w.queue.maxHeld/len(w.queue.workers), 1)
+}
+
+// mayBeRetriedInPlace reports whether d's worker counts failures itself, which a release would lose.
+func (d *delivery) mayBeRetriedInPlace() bool {
+	w := d.message.worker
+	return w.maxWait > 0 || w.maxAttempts > 0 && (d.uncopyable() || !d.process.canCopy(d.queue(), span{d.takenAt, never}))
 }
 
 // limitIsReached reports whether a concurrency limit may have no room for m. An adaptive one may have fallen to 1.
@@ -115,7 +147,7 @@ func (p *process) atBound(q *queue) bool {
 	var count, bytes int
 	stuck := !p.canCopy(q, span{now, now})
 	for _, d := range p.deliveries {
-		if d.queue() != q || d.heardAt > now || d.lapse() <= now || d.deletedAt <= now || d.charged() && !q.fifo && d.message.worker.maxWait == 0 {
+		if d.queue() != q || d.heardAt > now || d.lapse() <= now || d.deletedAt <= now || d.charged() && !q.fifo && !d.mayBeRetriedInPlace() {
 			continue
 		}
 		count, bytes = count+1, bytes+d.size

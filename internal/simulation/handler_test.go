@@ -73,6 +73,8 @@ func (h handler) handle(ctx context.Context, messages ...*consumer.Message) []er
 	if j == nil {
 		return results
 	}
+	// It may be cancelled while it waits for its gateway.
+	defer context.AfterFunc(ctx, func() { h.noteCancelled(ctx, j) })()
 	var err error
 	if h.gateway == nil {
 		err = h.callDependency(ctx, j, work, deaf)
@@ -132,7 +134,6 @@ func (h handler) callDependency(ctx context.Context, j *job, work time.Duration,
 			return errDead
 		case <-cancelled:
 			cancelled = nil
-			w.locked(func() { j.cancelledAt, j.cause = w.now(), context.Cause(ctx) })
 			if !deaf && h.frozenFor(w.now()) == 0 {
 				return ctx.Err()
 			}
@@ -144,6 +145,14 @@ func (h handler) callDependency(ctx context.Context, j *job, work time.Duration,
 			done.Reset(frozen)
 		}
 	}
+}
+
+func (h handler) noteCancelled(ctx context.Context, j *job) {
+	h.world.locked(func() {
+		if j.to == never {
+			j.cancelledAt, j.cause = h.world.now(), context.Cause(ctx)
+		}
+	})
 }
 
 func (h handler) answer(j *job) error {

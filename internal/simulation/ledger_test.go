@@ -201,9 +201,10 @@ func (j *job) counted() instant { return min(j.to, j.from+j.worker.timeout) }
 func (j *job) overdue() bool { return j.to != never && j.to > j.from+j.worker.timeout }
 
 // countsOn reports whether j's failure must count on c. A key's may not on its worker's breaker,
-// and that of a blocked group's head may not on any.
+// and that of a blocked group's head, or of a batch that also asks for a pause, may not on any.
 func (j *job) countsOn(c *circuit) bool {
-	return j.failed() && (!j.worker.keyed || c.key != "") && (!j.worker.queue.strict || j.runs[0].first())
+	_, pauses := j.pause()
+	return j.failed() && !pauses && (!j.worker.keyed || c.key != "") && (!j.worker.queue.strict || j.runs[0].first())
 }
 
 // succeeded and failed are what the job counts as on its breakers.

@@ -80,9 +80,6 @@ func (w *world) play(t *testing.T) {
 	// The longest that a message can be out of reach is a lease or a delay of 15
 	// minutes, and after that it may have to wait for a probe.
 	limit := 2*w.turmoil + 30*minute
-	if w.onRedis {
-		limit = 2*w.turmoil + 3*minute // its troubles are short, and its minutes are costly
-	}
 	for settled := false; !settled && w.now() < limit; {
 		time.Sleep(w.tick)
 		w.locked(func() {
