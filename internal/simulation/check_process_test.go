@@ -146,6 +146,9 @@ func (w *world) checkRetries(p *process) {
 		switch {
 		case len(c.request.Entries) > 0:
 			subject = c.deliveries[0] // the rest may only be filling the call
+		case c.action == receiveAction && c.fault == "" && len(c.deliveries) > 0:
+			delete(times, nil) // polling works, which ends a backoff
+			continue
 		case c.action != receiveAction || len(c.deliveries) > 0 || c.to-c.from >= second:
 			continue
 		}
