@@ -3,6 +3,7 @@ package consumer_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -11,6 +12,8 @@ import (
 	"github.com/sqsbreaker/sqsbreaker/breaker"
 	"github.com/sqsbreaker/sqsbreaker/consumer"
 	"github.com/sqsbreaker/sqsbreaker/consumer/consumertest"
+	"github.com/sqsbreaker/sqsbreaker/internal/fakesqs"
+	"github.com/sqsbreaker/sqsbreaker/internal/sqsx"
 )
 
 func TestTheSearchForAnUntriedProbeGoesRoundTheQueueOnlyOnce(t *testing.T) {
@@ -81,5 +84,34 @@ func TestAProbeIsFoundBehindAnotherWorkersBacklog(t *testing.T) {
 		w.send("email", "good")
 		w.pass(10 * time.Second)
 		equal(w, "runs of the message behind the backlog", len(w.runsOf("good")), 1)
+	})
+}
+
+func TestAProbeThatWaitedForAPermitTakesItWhenItComes(t *testing.T) {
+	inWorld(t, standardQueue, func(w *world) {
+		w.sqs.SetLatency(50 * time.Millisecond)
+		w.down.Store(true)
+		charge := consumer.Worker{Type: "charge", Handler: w.dependency(), Concurrency: 1, MaxWait: time.Hour}
+		charge.Breaker = &breaker.Config{FailureLimit: 1, ResetTimeout: time.Second}
+		charge.ConcurrencyLimit = &consumer.ConcurrencyLimit{Name: "bank", Max: 1}
+		for i := range 6 {
+			// Each has a message that has failed before, so each looks for a better one.
+			w.queue.Send(fakesqs.Message{Body: fmt.Sprint(i), Attributes: map[string]string{
+				consumer.TypeAttribute: "charge",
+				sqsx.OriginAttribute:   `{"v":1,"kind":"requeued","source":"orders","attempts":1,"uncharged":1}`,
+			}})
+			w.start(charge)
+		}
+		w.pass(10 * time.Second)
+
+		other := w.sqs.CreateQueue(fakesqs.QueueConfig{Name: "reports"})
+		other.Send(fakesqs.Message{Body: "report"})
+		config := w.config(consumer.Worker{Handler: w.takes(10 * time.Second), ConcurrencyLimit: charge.ConcurrencyLimit})
+		config.Queues[0].Name = other.Name()
+		w.startWith(config)
+		w.pass(5 * time.Second)
+		w.down.Store(false)
+		w.pass(15 * time.Second)
+		equal(w, "state", w.state("orders/charge"), breaker.Closed)
 	})
 }

@@ -45,6 +45,9 @@ func isOutage(reason admission.Reason) bool {
 	return reason != admission.RateLimit && reason != admission.ConcurrencyLimit && reason != admission.RampUp
 }
 
+// metLimit reports whether the lane's last refusal was that of a limit.
+func (l *Lane[T]) metLimit() bool { return l.block.Reason != "" && !isOutage(l.block.Reason) }
+
 // Block puts the lane to sleep until the time that the guard gave, or a Wake.
 func (l *Lane[T]) Block(b admission.Block) {
 	if l.state == closed {
@@ -200,7 +203,8 @@ func (l *Lane[T]) Looked(p admission.Prospect) {
 		l.Block(p.Block)
 	case p.ProbeDue:
 		l.window, l.dueAt = 1, w.s.now
-		if l.enter(due, time.Time{}); l.kind == Whole {
+		// A probe that a limit refused has had its search. A second would outlast the offer of a permit.
+		if l.enter(due, time.Time{}); l.kind == Whole && !l.metLimit() {
 			w.searchUntil = time.Time{}
 		}
 	default:
