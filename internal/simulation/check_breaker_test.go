@@ -196,7 +196,7 @@ func (w *world) degradedFor() time.Duration {
 func (w *world) watchHealth() {
 	now := w.now()
 	for _, p := range w.slots {
-		if p.stoppedAt != never || p.frozenFor(now) > 0 {
+		if p.stoppedAt != never || p.frozenDuring(span{now - w.degradedFor(), now}) {
 			continue
 		}
 		switch health := p.Health(); {

@@ -142,6 +142,9 @@ func (w *world) checkLeasesAreKept() {
 	for _, d := range w.deliveries {
 		lapse := d.lapse()
 		promised := min(d.process.crashedAt, d.process.ended, d.takenAt+longestWait)
+		if d.message.notBefore > 0 { // a stop releases it for the time that it has left
+			promised = min(promised, d.process.stoppedAt)
+		}
 		if d.heardAt != never && d.waits(lapse-1) && lapse < promised && !d.inTroubledRun() {
 			w.violate(p6, d.message, "the lease of %v ran out at %s while it waited", d, stamp(lapse))
 		}

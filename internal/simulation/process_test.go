@@ -60,6 +60,10 @@ func (p *process) frozenFor(t instant) time.Duration {
 	return 0
 }
 
+func (p *process) frozenDuring(lately span) bool {
+	return slices.ContainsFunc(p.world.freezes, func(s storm) bool { return s.strikes(p) && s.overlaps(lately) })
+}
+
 func (w *world) startProcess(slot int) {
 	number := len(w.processes)
 	p := &process{
