@@ -245,3 +245,21 @@ func TestMaxWaitEndsTheWaitForAKeyWhileItsWorkerHasNoProbe(t *testing.T) {
 		equal(w, "dead letters", len(w.deadBodies()), 3)
 	})
 }
+
+func TestMaxWaitDoesNotEndTheWaitOfAProbeForAPermit(t *testing.T) {
+	inWorld(t, standardQueue, func(w *world) {
+		w.down.Store(true)
+		bank := &consumer.ConcurrencyLimit{Name: "bank", Max: 1}
+		charge := w.charge()
+		charge.MaxWait, charge.ConcurrencyLimit = 10*time.Second, bank
+		charge.Breaker = &breaker.Config{FailureLimit: 1, ResetTimeout: 3 * time.Second}
+		w.send("charge", "a")
+		w.start(charge, consumer.Worker{Type: "report", Handler: w.takes(20 * time.Second), ConcurrencyLimit: bank})
+		w.pass(time.Second)
+		w.send("report", "takes the permit")
+		w.down.Store(false)
+		w.pass(30 * time.Second)
+		sameList(w, "dead letters", w.deadBodies())
+		w.expectAllDoneOnce(2)
+	})
+}

@@ -241,7 +241,10 @@ func (l *Lane[T]) Outage() Outage {
 	return Outage{Reason: l.reason, Since: l.since, SeenAt: l.blockedAt, Firm: l.firm()}
 }
 
-func (l *Lane[T]) firm() bool { return l.inOutage() && l.state != due && !l.recalled }
+// firm is false while a probe waits for a limit too, since the breaker may have closed meanwhile.
+func (l *Lane[T]) firm() bool {
+	return l.inOutage() && l.state != due && !l.recalled && !l.metLimit()
+}
 
 // Outage is what stops the lane that the message is in, if it is in one.
 func (it *Item[T]) Outage() Outage {
