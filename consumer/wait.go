@@ -108,7 +108,10 @@ func (q *queue) nextReview(d *delivery) time.Time {
 // waitedOut reports whether the message is past MaxWait, and still blocked. A queue that
 // is stopping no longer looks at its guards, so it cannot tell.
 func (q *queue) waitedOut(d *delivery, outage scheduler.Outage) bool {
-	if q.stopping() || !outage.Firm || outage.Reason == scheduler.NotReady || outage.Reason != admission.Throttled && q.now.Sub(outage.SeenAt) < openGrace {
+	if !outage.Firm || outage.Reason == scheduler.NotReady || q.stopping() {
+		return false
+	}
+	if outage.Reason != admission.Throttled && q.now.Sub(outage.SeenAt) < openGrace {
 		return false
 	}
 	ends := d.waitEnds()

@@ -226,7 +226,7 @@ type Outage struct {
 	Reason admission.Reason // empty if there is none
 	Since  time.Time
 	SeenAt time.Time // when this process learnt of it
-	Firm   bool      // a guard has said so, and no probe is due
+	Firm   bool      // a guard has said so, and no probe is due or waits for a limit
 }
 
 // Outage is what stops the lane: a guard of the whole worker, or else one of its own.
