@@ -53,7 +53,7 @@ func TestCrashesDeadLetterNoMessageThatOnlyWaited(t *testing.T) {
 	hang := func(w *world) consumer.Handler { return w.takes(time.Hour) }
 	waits := map[string]func(*world) consumer.Worker{
 		"a slot":              func(w *world) consumer.Worker { return consumer.Worker{Handler: hang(w), Concurrency: 1} },
-		"a rate limit":        func(w *world) consumer.Worker { return consumer.Worker{Handler: w.returns(nil), RateLimit: rare} },
+		"a rate limit":        (*world).waitingWorker,
 		"a concurrency limit": func(w *world) consumer.Worker { return consumer.Worker{Handler: hang(w), ConcurrencyLimit: single} },
 		"a key's limit": func(w *world) consumer.Worker {
 			return consumer.Worker{Handler: w.returns(nil), PerKey: &consumer.PerKey{Key: oneKey, RateLimit: rare}}
@@ -119,7 +119,7 @@ func TestALastAttemptThatStartsSoonIsNotCopied(t *testing.T) {
 		})})
 		w.pass(time.Minute)
 		equal(w, "dead letters", len(w.deadBodies()), 4)
-		equal(w, "copies", len(w.eventsOf(consumer.EventRequeued)), 0)
+		equal(w, "copies", w.copies(), 0)
 	})
 }
 
@@ -128,7 +128,7 @@ func TestWithOneReceiveWaitingMessagesAreNotCopiedRoundAndRound(t *testing.T) {
 		w.sendMany("", 5)
 		w.start(w.waitingWorker())
 		w.pass(time.Hour)
-		equal(w, "copies", len(w.eventsOf(consumer.EventRequeued)), 0)
+		equal(w, "copies", w.copies(), 0)
 	})
 }
 

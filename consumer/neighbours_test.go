@@ -292,6 +292,6 @@ func TestALimitedWorkersLargeMessagesLeaveRoomForItsNeighbour(t *testing.T) {
 
 		w.pass(20 * time.Minute)
 		w.expectAllDoneOnce(101)
-		between(w, "copies", len(w.eventsOf(consumer.EventRequeued)), 0, 100*15)
+		between(w, "copies", w.copies(), 0, 100*15)
 	})
 }

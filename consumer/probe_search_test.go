@@ -69,7 +69,7 @@ func TestASearchForAProbeDoesNotSendOtherWorkersMessagesRoundAndRound(t *testing
 		w.openBoth()
 		w.sendMany("charge", 100)
 		w.pass(2 * time.Minute)
-		between(w, "copies", len(w.eventsOf(consumer.EventRequeued)), 0, 300)
+		between(w, "copies", w.copies(), 0, 300)
 
 		w.send("email", "good")
 		w.pass(time.Second)
