@@ -136,6 +136,9 @@ func (d *delivery) groupID() string { return d.raw.Attributes["MessageGroupId"] 
 
 func (d *delivery) waits() bool { return d.item.Stage().Waits() }
 
+// charged is how many of its attempts count towards dead-lettering.
+func (d *delivery) charged() int { return d.origin.Attempts - d.origin.Uncharged }
+
 // dueAt is when the message could first have run.
 func (d *delivery) dueAt() time.Time {
 	if due := max(d.origin.SentAt, d.origin.NotBefore); due > 0 {

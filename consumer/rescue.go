@@ -31,7 +31,7 @@ func (q *queue) needsCopy(d *delivery, outage scheduler.Outage) bool {
 
 // needsReceives reports whether a crash or two would have SQS dead-letter the message while it waits.
 func (q *queue) needsReceives(d *delivery, outage scheduler.Outage) bool {
-	limit, charged := q.leases.Settings.MaxReceiveCount, d.origin.Attempts-d.origin.Uncharged
+	limit, charged := q.leases.Settings.MaxReceiveCount, d.charged()
 	switch {
 	case !q.lowOnReceives(d) || d.worker == nil:
 		return false
@@ -55,12 +55,12 @@ func (q *queue) lowOnReceives(d *delivery) bool {
 
 // nextRescue is when to ask needsCopy again, for the sake of receives or a delay. It is zero for never.
 func (q *queue) nextRescue(d *delivery) time.Time {
-	graceEnds := d.lease.ReceivedAt().Add(receiveGrace)
 	switch {
 	case d.item.Pinned || q.DisableRequeue || q.ref.FIFO():
-	case q.lowOnReceives(d) && q.now.Before(graceEnds):
-		return graceEnds
 	case q.lowOnReceives(d):
+		if graceEnds := d.lease.ReceivedAt().Add(receiveGrace); q.now.Before(graceEnds) {
+			return graceEnds
+		}
 		return timing.Later(q.now.Add(time.Second), q.leases.CopiesResumeAt())
 	case d.item.Stage() == scheduler.Delayed:
 		return q.leases.CopiesResumeAt()

@@ -183,7 +183,7 @@ func (q *queue) conclude(j *job, d *delivery, a *runner.Attempt[*Message]) {
 func (q *queue) standing(j *job, d *delivery) runner.Standing {
 	ends := d.waitEnds()
 	s := runner.Standing{
-		Failures: d.origin.Attempts - d.origin.Uncharged, Uncharged: d.origin.Uncharged,
+		Failures: d.charged(), Uncharged: d.origin.Uncharged,
 		Probe: j.Turn.Probe(), LeftOpen: j.Aftermath.Open, LeftOpenBefore: d.leftOpenBefore, RanBefore: d.ranBefore,
 		LastReceive: q.onLastReceive(d), LeaseLost: d.lease.Lost(), Overdue: !ends.IsZero() && !q.now.Before(ends),
 		HasTail: len(d.item.Tail()) > 0, Copyless: q.copyless(d), Crowded: q.crowded(),

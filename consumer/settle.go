@@ -58,7 +58,7 @@ func (q *queue) giveUp(d *delivery, warning string, cause error) {
 	}
 	if w := d.worker; w != nil && w.RetryDelay > 0 {
 		q.lanes.Leave(&d.item)
-		q.leases.Release(&d.lease, w.policy.RetryDelayAfter(d.origin.Attempts-d.origin.Uncharged))
+		q.leases.Release(&d.lease, w.policy.RetryDelayAfter(d.charged()))
 	} else {
 		q.abandon(d)
 	}
